@@ -1,0 +1,5 @@
+//! The types that tensors hold.
+
+mod kind;
+
+pub use kind::{ElementType, Number};

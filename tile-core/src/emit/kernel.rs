@@ -1,0 +1,58 @@
+//! What a driver needs to compile and launch one program.
+
+use crate::program::Buffer;
+
+/// One GPU launch. Its entry point takes a single struct, built from `arguments`.
+#[derive(Clone, Debug)]
+pub struct DeviceKernel {
+    /// The name of the `extern "C"` entry point.
+    pub entry: String,
+    /// Self-contained CUDA or HIP source. It does not depend on sizes, only on the choices made for them.
+    pub source: String,
+    /// The blocks of the one-dimensional grid.
+    pub blocks: u32,
+    /// The threads of each block.
+    pub threads: u32,
+    /// The blocks of each cluster; 1 for none.
+    pub cluster: u32,
+    /// The dynamic shared memory of each block.
+    pub shared_bytes: u32,
+    /// Whether the kernel waits for earlier work itself, so that it may be launched before that ends.
+    pub launches_early: bool,
+    /// The fields of the argument struct, each with its offset in bytes.
+    pub arguments: Vec<(usize, Argument)>,
+    /// The size of the argument struct.
+    pub argument_bytes: usize,
+}
+
+/// A field of a kernel's argument struct.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Argument {
+    /// Bytes that the plan fixes: an extent, a stride, or a struct of them.
+    Bytes(Vec<u8>),
+    /// The number parameter at this position.
+    Number(usize),
+    /// The address of a buffer.
+    Address(Buffer),
+    /// The address of a `u32` that is set to 1 when an index from the parameter at this position is past the end.
+    IndexFault(usize),
+    /// A 128-byte TMA descriptor.
+    TensorMap(TensorMap),
+}
+
+/// A tiled TMA descriptor, less its address. Dimensions are innermost first, and reads outside them give zeros.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TensorMap {
+    /// The buffer.
+    pub buffer: Buffer,
+    /// The size of an element; TMA moves bits, so the type does not matter.
+    pub element_bytes: usize,
+    /// The extent of each dimension.
+    pub extents: Vec<u64>,
+    /// The stride in bytes of each dimension but the first.
+    pub strides: Vec<u64>,
+    /// The extents of the box that one copy moves.
+    pub box_extents: Vec<u32>,
+    /// The span of the shared-memory swizzle: 0, 32, 64 or 128.
+    pub swizzle_bytes: u32,
+}

@@ -1,0 +1,32 @@
+//! Why a kernel cannot be planned.
+
+use crate::schedule::Violation;
+
+/// A fault in a kernel or in its arguments, found before anything runs.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant and its fields")]
+pub enum PlanError {
+    #[error("axis `{axis}` is {first_extent} in `{first}` but {second_extent} in `{second}`")]
+    ExtentMismatch { axis: String, first: String, first_extent: usize, second: String, second_extent: usize },
+    #[error("axis `{axis}` of `{parameter}` must be {expected}, but it is {found}")]
+    WrongExtent { parameter: String, axis: String, expected: usize, found: usize },
+    #[error("`{parameter}` must have {expected} axes, but it has {found}")]
+    WrongRank { parameter: String, expected: usize, found: usize },
+    #[error("the kernel has {expected} tensor parameters, but {found} layouts were given")]
+    WrongTensorCount { expected: usize, found: usize },
+    #[error("nothing gives the extent of axis `{axis}`")]
+    MissingExtent { axis: String },
+    #[error("the kernel has no axis `{axis}`; its axes are {known:?}")]
+    UnknownAxis { axis: String, known: Vec<String> },
+    #[error("`{name}` with shape {shape:?} is too large to address")]
+    TooLarge { name: String, shape: Vec<usize> },
+    #[error("invalid pipeline: {0}")]
+    InvalidPipeline(Box<Violation>),
+}
+
+impl From<Violation> for PlanError {
+    fn from(violation: Violation) -> Self {
+        Self::InvalidPipeline(Box::new(violation))
+    }
+}

@@ -1,0 +1,36 @@
+//! Axes as run-time values.
+
+/// One axis of a tile or a parameter.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Axis {
+    /// An extent of 1 that broadcasts.
+    One,
+    /// A fixed extent.
+    Const(usize),
+    /// A run-time extent: the position of its name in [`Graph::axis_names`](super::Graph::axis_names).
+    Named(usize),
+    /// One entry for each run of this many entries of another axis, over which it broadcasts.
+    Groups(Box<Axis>, usize),
+}
+
+impl Axis {
+    /// This axis's extent, given those of the named axes.
+    pub fn extent(&self, named: &[usize]) -> usize {
+        match self {
+            Self::One => 1,
+            Self::Const(extent) => *extent,
+            Self::Named(position) => named[*position],
+            Self::Groups(axis, width) => axis.extent(named).div_ceil(*width),
+        }
+    }
+
+    /// This axis as the user wrote it.
+    pub fn spelled(&self, names: &[String]) -> String {
+        match self {
+            Self::One => "One".into(),
+            Self::Const(extent) => format!("Const<{extent}>"),
+            Self::Named(position) => names[*position].clone(),
+            Self::Groups(axis, width) => format!("Groups<{}, {width}>", axis.spelled(names)),
+        }
+    }
+}

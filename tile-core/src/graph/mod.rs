@@ -1,0 +1,151 @@
+//! What a kernel computes, with no sizes and no schedule: the record of one run of its tile code.
+//!
+//! Every tile has at least two axes. Shapes align at their last axis and are lowered by position, so `(M, M)` is
+//! legal. Nodes only refer to earlier nodes, so no pass needs to recurse.
+
+mod axis;
+
+use std::ops::Range;
+
+pub use axis::Axis;
+
+use crate::element::{ElementType, Number};
+use crate::scalar::{Precision, Reduction, ScalarOp};
+use crate::schedule::Pipeline;
+
+/// One variant of a kernel.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    /// The kernel's Rust name.
+    pub name: String,
+    /// The names of the axes that [`Axis::Named`] indexes.
+    pub axis_names: Vec<String>,
+    /// The tensors and numbers of this variant, in the order in which a launch takes them.
+    pub parameters: Vec<Parameter>,
+    /// The tiles, each after its operands.
+    pub nodes: Vec<Node>,
+    /// The writes, one for each `Out` and at most one for each `InOut`.
+    pub stores: Vec<Store>,
+    /// The `#[pipeline]` attributes.
+    pub pins: Vec<Pin>,
+    /// The precision of every operation, if the kernel sets one.
+    pub math: Option<Precision>,
+}
+
+/// A value given at launch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parameter {
+    /// Its Rust name.
+    pub name: String,
+    /// What the kernel may do with it.
+    pub role: Role,
+    /// Its element type.
+    pub element: ElementType,
+    /// Its axes as declared: one for a vector, none for a number.
+    pub shape: Vec<Axis>,
+}
+
+/// What a kernel may do with a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A tensor that is read.
+    In,
+    /// A tensor that is written.
+    Out,
+    /// A tensor that is read as it was before the launch, and written.
+    InOut,
+    /// A run-time number.
+    Number,
+}
+
+/// The position of a node in [`Graph::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub usize);
+
+/// A tile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// How it is computed.
+    pub op: Op,
+    /// Its element type.
+    pub element: ElementType,
+    /// Its axes: batch axes, if any, then rows and columns.
+    pub shape: Vec<Axis>,
+}
+
+/// How a tile is computed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// The tensor parameter at this position; a vector is a row.
+    Load(usize),
+    /// The number parameter at this position.
+    Number(usize),
+    /// A constant.
+    Constant(Number),
+    /// An axis's extent, as `i64`.
+    Extent(Axis),
+    /// Each element's row, as `i64`.
+    RowIndex,
+    /// Each element's column, as `i64`.
+    ColumnIndex,
+    /// An operation on each element. Operands broadcast to the node's shape.
+    Map(ScalarOp, Vec<NodeId>),
+    /// The last two axes exchanged.
+    Transpose(NodeId),
+    /// The matrix product of `(…, M, K)` and `(…, K, N)`.
+    Product(NodeId, NodeId, ProductMode),
+    /// A reduction of a tile; [`Reduction::Pick`] has a column of checked positions as its second operand.
+    Reduce(Reduction, Over, NodeId, Option<NodeId>),
+    /// An integer tile as `i64` positions along an axis. A negative one, or one past the end, becomes -1; the
+    /// latter is reported against the parameter at the given position.
+    CheckedIndex(NodeId, Axis, usize),
+    /// The rows of a tile that a column of checked positions names; zeros for -1.
+    Gather(NodeId, NodeId),
+    /// A tile's columns, cycled to fill the node's.
+    Repeat(NodeId),
+    /// Adjacent blocks of this many columns, exchanged.
+    SwapColumns(NodeId, usize),
+}
+
+/// The arithmetic that a product may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum ProductMode {
+    /// The operands' full precision.
+    #[default]
+    Full,
+    /// `f32` operands may be rounded to TF32.
+    Tf32,
+}
+
+/// The elements that a reduction folds together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Over {
+    /// All the columns of a row, as in `row_sum`.
+    Columns,
+    /// All the rows of a column, as in `column_sum`.
+    Rows,
+    /// Each run of this many columns, as in `group_sum`.
+    Groups(usize),
+}
+
+/// A write to an output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Store {
+    /// The output's position among the parameters.
+    pub parameter: usize,
+    /// A tile of the output's element type. A vector output takes a row or a column.
+    pub value: NodeId,
+    /// A column of checked positions, giving the output row for each row of `value`.
+    pub scatter: Option<NodeId>,
+}
+
+/// A `#[pipeline]` attribute, and what its statement recorded.
+#[derive(Clone, Debug)]
+pub struct Pin {
+    /// The choices that it fixes.
+    pub pipeline: Pipeline,
+    /// The statement's positions in [`Graph::nodes`].
+    pub nodes: Range<usize>,
+    /// The statement's positions in [`Graph::stores`].
+    pub stores: Range<usize>,
+}

@@ -1,0 +1,113 @@
+//! Everything that planning depends on besides the graph.
+
+use crate::PlanError;
+use crate::graph::{Axis, Graph, Parameter, Role};
+use crate::target::{Limits, Target};
+
+/// The device and the tensors of one call.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Problem {
+    /// The device's family.
+    pub target: Target,
+    /// The device's limits.
+    pub limits: Limits,
+    /// The layout of each tensor parameter, in order.
+    pub tensors: Vec<TensorLayout>,
+}
+
+/// Where a tensor's elements are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TensorLayout {
+    /// The extent of each axis.
+    pub shape: Vec<usize>,
+    /// The stride of each axis, in elements.
+    pub strides: Vec<usize>,
+    /// A power of two that divides the first element's address, in bytes.
+    pub alignment: usize,
+}
+
+impl TensorLayout {
+    /// Planning tells no larger alignments apart.
+    pub const MAX_ALIGNMENT: usize = 16;
+
+    /// A row-major, aligned tensor, or `None` if its size overflows.
+    pub fn dense(shape: &[usize]) -> Option<Self> {
+        let mut strides = vec![0; shape.len()];
+        let mut count = 1_usize;
+        for (stride, &extent) in strides.iter_mut().zip(shape).rev() {
+            *stride = count;
+            count = count.checked_mul(extent.max(1)).filter(|&count| count <= isize::MAX as usize / 8)?;
+        }
+        Some(Self { shape: shape.to_vec(), strides, alignment: Self::MAX_ALIGNMENT })
+    }
+}
+
+impl Graph {
+    /// The parameters that are tensors, in order.
+    pub fn tensors(&self) -> impl Iterator<Item = &Parameter> {
+        self.parameters.iter().filter(|parameter| parameter.role != Role::Number)
+    }
+
+    fn named_extents<T>(&self, found: Vec<Option<T>>) -> Result<Vec<T>, PlanError> {
+        let named = found.into_iter().zip(&self.axis_names);
+        named.map(|(extent, axis)| extent.ok_or_else(|| PlanError::MissingExtent { axis: axis.clone() })).collect()
+    }
+}
+
+impl Problem {
+    /// A call of `graph` on dense, aligned tensors, with extents given by axis name.
+    pub fn dense(graph: &Graph, target: Target, extents: &[(&str, usize)]) -> Result<Self, PlanError> {
+        let mut found = vec![None; graph.axis_names.len()];
+        for &(axis, extent) in extents {
+            let unknown = || PlanError::UnknownAxis { axis: axis.into(), known: graph.axis_names.clone() };
+            found[graph.axis_names.iter().position(|name| name == axis).ok_or_else(unknown)?] = Some(extent);
+        }
+        let named = graph.named_extents(found)?;
+        let layout = |parameter: &Parameter| {
+            let shape: Vec<usize> = parameter.shape.iter().map(|axis| axis.extent(&named)).collect();
+            TensorLayout::dense(&shape).ok_or_else(|| PlanError::TooLarge { name: parameter.name.clone(), shape })
+        };
+        Ok(Self { target, limits: target.limits(), tensors: graph.tensors().map(layout).collect::<Result<_, _>>()? })
+    }
+
+    /// The extent of each named axis of `graph`, once every tensor is seen to agree.
+    pub fn extents(&self, graph: &Graph) -> Result<Vec<usize>, PlanError> {
+        if graph.tensors().count() != self.tensors.len() {
+            return Err(PlanError::WrongTensorCount { expected: graph.tensors().count(), found: self.tensors.len() });
+        }
+        let mut axes = Vec::new();
+        for (parameter, layout) in graph.tensors().zip(&self.tensors) {
+            let expected = parameter.shape.len();
+            if let Some(found) = [layout.shape.len(), layout.strides.len()].into_iter().find(|&n| n != expected) {
+                return Err(PlanError::WrongRank { parameter: parameter.name.clone(), expected, found });
+            }
+            axes.extend(parameter.shape.iter().zip(&layout.shape).map(|(axis, &extent)| (parameter, axis, extent)));
+        }
+
+        let mut first_seen = vec![None; graph.axis_names.len()];
+        for &(parameter, axis, extent) in &axes {
+            let Axis::Named(position) = *axis else { continue };
+            let &mut (first, first_extent) = first_seen[position].get_or_insert((parameter, extent));
+            if first_extent != extent {
+                return Err(PlanError::ExtentMismatch {
+                    axis: graph.axis_names[position].clone(),
+                    first: first.name.clone(),
+                    first_extent,
+                    second: parameter.name.clone(),
+                    second_extent: extent,
+                });
+            }
+        }
+        let named: Vec<usize> = graph.named_extents(first_seen)?.into_iter().map(|(_, extent)| extent).collect();
+
+        match axes.into_iter().find(|(_, axis, found)| axis.extent(&named) != *found) {
+            Some((parameter, axis, found)) => Err(PlanError::WrongExtent {
+                parameter: parameter.name.clone(),
+                axis: axis.spelled(&graph.axis_names),
+                expected: axis.extent(&named),
+                found,
+            }),
+            None => Ok(named),
+        }
+    }
+}

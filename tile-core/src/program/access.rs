@@ -1,0 +1,119 @@
+//! How a point of the domain becomes an address.
+
+use super::ValueId;
+use crate::element::ElementType;
+
+/// Memory that a program reads or writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Buffer {
+    /// The tensor parameter at this position.
+    Parameter(usize),
+    /// The [`Temporary`](super::Temporary) at this position.
+    Temporary(usize),
+}
+
+/// The element of a buffer that belongs to each point: the one at the sum of the terms.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// The buffer.
+    pub buffer: Buffer,
+    /// The buffer's element type.
+    pub element: ElementType,
+    /// A power of two that divides the buffer's address, in bytes.
+    pub alignment: usize,
+    /// The parts of the offset. A dimension with no term is broadcast.
+    pub terms: Vec<Term>,
+}
+
+/// A coordinate times a stride.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Term {
+    /// The coordinate.
+    pub coordinate: Coordinate,
+    /// The stride, in elements.
+    pub stride: usize,
+}
+
+/// A position along one axis of a tensor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Coordinate {
+    /// Where it starts.
+    pub source: Source,
+    /// What is then done to it, in order.
+    pub steps: Vec<Step>,
+}
+
+/// Where a coordinate starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Source {
+    /// The point's position in this batch dimension.
+    Batch(usize),
+    /// The point's row.
+    Row,
+    /// The point's column.
+    Column,
+    /// The position along K, in a product's operand.
+    Depth,
+    /// A checked `i64` position. Where it is -1, a load gives 0 and a store is skipped.
+    Value(ValueId),
+    /// Which part of the rows a partial reduction over rows covered.
+    RowPart,
+    /// Which part of the columns a partial reduction over columns covered.
+    ColumnPart,
+}
+
+/// A change to a coordinate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// `x / n`: the group that it is in.
+    Divide(usize),
+    /// `x % n`: its place in a repeated run.
+    Cycle(usize),
+    /// The same place in the neighbouring block of `n`.
+    Swap(usize),
+}
+
+impl Step {
+    /// The changed coordinate.
+    pub const fn apply(self, x: usize) -> usize {
+        match self {
+            Self::Divide(n) => x / n,
+            Self::Cycle(n) => x % n,
+            Self::Swap(n) => ((x / n) ^ 1) * n + x % n,
+        }
+    }
+}
+
+impl Coordinate {
+    /// The value that this coordinate starts from, if any.
+    pub fn value(&self) -> Option<ValueId> {
+        match self.source {
+            Source::Value(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+impl From<Source> for Coordinate {
+    fn from(source: Source) -> Self {
+        Self { source, steps: Vec::new() }
+    }
+}
+
+impl Access {
+    /// The values that the address depends on.
+    pub fn values(&self) -> impl Iterator<Item = ValueId> + '_ {
+        self.terms.iter().filter_map(|term| term.coordinate.value())
+    }
+
+    /// Whether the address is linear in the point: it has no steps and depends on no value.
+    pub fn is_strided(&self) -> bool {
+        self.terms.iter().all(|term| term.coordinate.steps.is_empty() && term.coordinate.value().is_none())
+    }
+
+    /// The stride of the terms that are `source` unchanged; 0 where there is none.
+    pub fn stride(&self, source: Source) -> usize {
+        let plain = |term: &&Term| term.coordinate.source == source && term.coordinate.steps.is_empty();
+        self.terms.iter().filter(plain).map(|term| term.stride).sum()
+    }
+}

@@ -1,0 +1,168 @@
+//! The work of one launch, for known sizes but no particular device.
+//!
+//! A program is a list of values at each point of one domain: batch dimensions, rows and columns. Transposes, repeats
+//! and gathers are gone, folded into the addresses of loads and stores. The CPU device runs programs as they are, and
+//! the emitter turns them into device source.
+//!
+//! Every program keeps these rules:
+//! - No extent and no product depth is 0.
+//! - Values refer only to earlier values, and every value reaches a store.
+//! - A reduction's input, and each accumulator, spans the whole domain. What a reduction over rows gives is never
+//!   broadcast back over the rows.
+//! - Every store tells apart the points of each batch dimension.
+//! - A buffer that is both loaded and stored has the same address in both, and is no product's operand.
+
+mod access;
+mod span;
+mod workspace;
+
+pub use access::{Access, Buffer, Coordinate, Source, Step, Term};
+pub use span::{Grain, Span};
+pub use workspace::{Temporary, Workspace};
+
+use crate::element::{ElementType, Number};
+use crate::graph::{Over, ProductMode};
+use crate::scalar::{Precision, Reduction, ScalarOp};
+use crate::schedule::Pipeline;
+
+/// The work of one launch.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The points at which values are computed.
+    pub domain: Domain,
+    /// The matrix products, which [`ValueOp::Accumulator`] indexes.
+    pub accumulators: Vec<Accumulator>,
+    /// The epilogue.
+    pub values: Vec<Value>,
+    /// The writes.
+    pub stores: Vec<Store>,
+    /// The `#[pipeline]` attributes on the statements that this program came from.
+    pub pipelines: Vec<Pipeline>,
+}
+
+/// The points that a program covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Domain {
+    /// The batch extents, outermost first; none is 1.
+    pub batch: Vec<usize>,
+    /// The number of rows.
+    pub rows: usize,
+    /// The number of columns.
+    pub columns: usize,
+}
+
+/// A sum of matrix products.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Accumulator {
+    /// The type of the sum.
+    pub element: ElementType,
+    /// At least one product; all have the same operand types.
+    pub products: Vec<Product>,
+}
+
+/// One matrix product. Each operand has at most one term for each source, with no steps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Product {
+    /// The left operand, addressed by batch, [`Source::Row`] and [`Source::Depth`].
+    pub left: Access,
+    /// The right operand, addressed by batch, [`Source::Column`] and [`Source::Depth`].
+    pub right: Access,
+    /// The extent that is summed over: K.
+    pub depth: usize,
+    /// The arithmetic that it may use.
+    pub mode: ProductMode,
+}
+
+/// The position of a value in [`Program::values`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ValueId(pub usize);
+
+/// One number at each point of the domain.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Value {
+    /// How it is computed.
+    pub op: ValueOp,
+    /// Its type.
+    pub element: ElementType,
+}
+
+/// How a value is computed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ValueOp {
+    /// A constant of the kernel, which may be compiled in.
+    Constant(Number),
+    /// An `i64` that depends on the sizes, and so is never compiled in.
+    Extent(usize),
+    /// The number parameter at this position.
+    Number(usize),
+    /// A coordinate of the point, as `i64`.
+    Coordinate(Coordinate),
+    /// An element of a buffer.
+    Load(Access),
+    /// The accumulator at this position.
+    Accumulator(usize),
+    /// A scalar operation.
+    Map(ScalarOp, Precision, Vec<ValueId>),
+    /// A reduction, whose result every point that went into it sees.
+    Reduce(Reduce),
+    /// An integer as an `i64` position: -1 if it is negative, or if it is not below `extent`, which is a fault.
+    CheckedIndex {
+        /// The integer.
+        index: ValueId,
+        /// The first position past the end.
+        extent: usize,
+        /// The parameter that a fault is reported against.
+        parameter: usize,
+    },
+    /// A value as it is in the neighbouring block of this many columns.
+    SwapColumns(ValueId, usize),
+}
+
+/// A reduction within a program.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reduce {
+    /// How values are folded.
+    pub kind: Reduction,
+    /// Which values are folded together.
+    pub over: Over,
+    /// The values.
+    pub input: ValueId,
+    /// For [`Reduction::Pick`], the position wanted in each row.
+    pub position: Option<ValueId>,
+    /// The precision of the functions that it needs.
+    pub precision: Precision,
+    /// Whether it covers only one block's part of the axis. It is then only stored, at [`Source::ColumnPart`] or
+    /// [`Source::RowPart`], for a later program to finish.
+    pub partial: bool,
+}
+
+/// A write of one value. Points that share an address have the same value, and one of them writes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Store {
+    /// Where it goes.
+    pub access: Access,
+    /// A value of the buffer's element type.
+    pub value: ValueId,
+}
+
+impl ValueOp {
+    /// The values that this one is computed from.
+    pub fn operands(&self) -> Vec<ValueId> {
+        match self {
+            Self::Constant(_) | Self::Extent(_) | Self::Number(_) | Self::Accumulator(_) => Vec::new(),
+            Self::Coordinate(coordinate) => coordinate.value().into_iter().collect(),
+            Self::Load(access) => access.values().collect(),
+            Self::Map(_, _, operands) => operands.clone(),
+            Self::Reduce(reduce) => [reduce.input].into_iter().chain(reduce.position).collect(),
+            Self::CheckedIndex { index: value, .. } | Self::SwapColumns(value, _) => vec![*value],
+        }
+    }
+}
+
+impl std::ops::Index<ValueId> for Program {
+    type Output = Value;
+
+    fn index(&self, id: ValueId) -> &Value {
+        &self.values[id.0]
+    }
+}

@@ -1,0 +1,82 @@
+//! The choices that a `#[pipeline]` attribute takes away from the planner.
+
+use super::{Key, Violation, hopper, require};
+use crate::target::Target;
+
+/// A partial schedule. The planner makes every choice that is left open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Pipeline {
+    /// The target that it applies to, or `None` for all.
+    pub target: Option<Target>,
+    /// The rows, columns and depth of a block's tile. The depth is 0 where there is no product.
+    pub tile: Option<[u32; 3]>,
+    /// The operand tiles that are in flight at once.
+    pub stages: Option<u32>,
+    /// The blocks of a cluster, along rows and along columns.
+    pub cluster: Option<[u32; 2]>,
+    /// How Hopper's consumer warpgroups share the work.
+    pub consumers: Option<Consumers>,
+}
+
+/// How the consumer warpgroups of a Hopper block share the work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Consumers {
+    /// Each takes half the rows of one tile, which allows the largest tiles.
+    Cooperative,
+    /// Each takes its own tile, so that one's epilogue hides behind the other's product.
+    PingPong,
+}
+
+impl Pipeline {
+    /// A pipeline for `target` that fixes nothing yet.
+    pub const fn on(target: Target) -> Self {
+        Self { target: Some(target), tile: None, stages: None, cluster: None, consumers: None }
+    }
+
+    /// Fixes the tile.
+    pub const fn tile(self, tile: [u32; 3]) -> Self {
+        Self { tile: Some(tile), ..self }
+    }
+
+    /// Fixes the number of stages.
+    pub const fn stages(self, stages: u32) -> Self {
+        Self { stages: Some(stages), ..self }
+    }
+
+    /// Fixes the cluster's shape.
+    pub const fn cluster(self, cluster: [u32; 2]) -> Self {
+        Self { cluster: Some(cluster), ..self }
+    }
+
+    /// Fixes how consumers share the work.
+    pub const fn consumers(self, consumers: Consumers) -> Self {
+        Self { consumers: Some(consumers), ..self }
+    }
+
+    /// Checks what can be checked without the kernel's types and epilogue; the planner checks the rest.
+    pub const fn check(&self) -> Result<(), Violation> {
+        match self.target {
+            Some(Target::Sm90) => hopper::check_pipeline(self),
+            Some(Target::Cpu) => Err(Violation::new(Key::Target, "the CPU has no schedule to pin", &[])),
+            _ => {
+                require!(self.cluster.is_none(), Cluster, "only Sm90 has clusters");
+                require!(self.consumers.is_none(), Consumers, "only Sm90 has consumer warpgroups");
+                Ok(())
+            }
+        }
+    }
+
+    /// Panics if [`check`](Self::check) blames `key`. `#[pipeline]` calls this in a `const` for each key, so that the
+    /// error lands on the key at fault.
+    #[doc(hidden)]
+    #[track_caller]
+    pub const fn assert_valid(&self, key: Key) {
+        if let Err(violation) = &self.check()
+            && violation.key as u8 == key as u8
+        {
+            panic!("{}", violation.message());
+        }
+    }
+}

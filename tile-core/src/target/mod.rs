@@ -1,0 +1,59 @@
+//! The hardware that a kernel can be planned for.
+
+/// A family of devices that share one pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// Every NVIDIA card from Ampere on that is not Hopper.
+    Sm80,
+    /// NVIDIA Hopper: the H100 and H200.
+    Sm90,
+    /// AMD Instinct MI200.
+    Gfx90a,
+    /// AMD Instinct MI300.
+    Gfx942,
+    /// AMD Instinct MI350.
+    Gfx950,
+    /// The host's processor.
+    Cpu,
+}
+
+impl Target {
+    /// The threads in a warp or wavefront.
+    pub const fn lanes(self) -> u32 {
+        match self {
+            Self::Sm80 | Self::Sm90 => 32,
+            Self::Gfx90a | Self::Gfx942 | Self::Gfx950 => 64,
+            Self::Cpu => 1,
+        }
+    }
+
+    /// The limits of the family's best-known card, for planning with no device at hand.
+    pub const fn limits(self) -> Limits {
+        let (processors, shared_kib) = match self {
+            Self::Sm80 => (108, 163),
+            Self::Sm90 => (132, 227),
+            Self::Gfx90a => (104, 64),
+            Self::Gfx942 => (304, 64),
+            Self::Gfx950 => (256, 160),
+            Self::Cpu => (1, 0),
+        };
+        let resident_clusters = match self {
+            Self::Sm90 => [132, 66, 39, 30, 22, 17, 15, 15],
+            _ => [processors, 0, 0, 0, 0, 0, 0, 0],
+        };
+        Limits { processors, shared_bytes: shared_kib * 1024, resident_clusters }
+    }
+}
+
+/// What one card offers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Multiprocessors, compute units or CPU threads.
+    pub processors: u32,
+    /// The most shared memory or LDS that one block may use.
+    pub shared_bytes: u32,
+    /// Entry `i` counts the clusters of `i + 1` blocks that run at once when each block fills a multiprocessor.
+    pub resident_clusters: [u32; 8],
+}

@@ -1,0 +1,1 @@
+//! Syntax: turns kernel signatures into launchers and stages scalar code.

@@ -1,0 +1,1 @@
+//! Fused GPU kernels declared in Rust.
