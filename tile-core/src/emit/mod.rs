@@ -1,5 +1,6 @@
 //! Turns a scheduled program into device source.
 
+pub mod headers;
 mod kernel;
 
 pub use kernel::{Argument, DeviceKernel, TensorMap};

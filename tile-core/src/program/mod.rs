@@ -10,7 +10,8 @@
 //! - A reduction's input, and each accumulator, spans the whole domain. What a reduction over rows gives is never
 //!   broadcast back over the rows.
 //! - Every store tells apart the points of each batch dimension.
-//! - A buffer that is both loaded and stored has the same address in both, and is no product's operand.
+//! - A buffer that is both loaded and stored has the same address in both, which no two points share, and is no
+//!   product's operand.
 
 mod access;
 mod span;

@@ -1,0 +1,39 @@
+//! The device headers, spliced into generated source so that nothing needs to be installed.
+
+macro_rules! headers {
+    ($($path:literal,)*) => {
+        &[$(($path, include_str!(concat!("../../device/", $path)))),*]
+    };
+}
+
+/// Every file under `device/`, by its path from there, in alphabetical order.
+#[rustfmt::skip]
+const HEADERS: &[(&str, &str)] = headers![
+    "platform.h",
+];
+
+/// The text of `paths` and of all that they include, each once and after what it needs.
+pub fn splice<'a>(paths: impl IntoIterator<Item = &'a str>) -> String {
+    let (mut text, mut seen) = (String::new(), Vec::new());
+    for path in paths {
+        append(path, &mut seen, &mut text);
+    }
+    text
+}
+
+fn append<'a>(path: &'a str, seen: &mut Vec<&'a str>, text: &mut String) {
+    if seen.contains(&path) {
+        return;
+    }
+    seen.push(path);
+    let (_, header) = HEADERS.iter().find(|(name, _)| *name == path).expect("every header is in the table");
+    let included = |line: &'static str| line.strip_prefix("#include \"")?.strip_suffix('"');
+    for path in header.lines().filter_map(included) {
+        append(path, seen, text);
+    }
+    text.extend(["// ---- ", path, " ----\n"]);
+    for line in header.lines().filter(|&line| line != "#pragma once" && included(line).is_none()) {
+        text.extend([line, "\n"]);
+    }
+    text.push('\n');
+}
