@@ -23,6 +23,12 @@ pub enum ElementType {
 }
 
 impl ElementType {
+    /// Every element type.
+    pub const ALL: [Self; 14] = {
+        use ElementType::*;
+        [F64, F32, F16, Bf16, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, I8, U8, I32, U32, I64, Bool]
+    };
+
     /// The type's name, which is the same in Rust and in device source.
     pub const fn name(self) -> &'static str {
         match self {
@@ -73,13 +79,4 @@ impl fmt::Display for ElementType {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(self.name())
     }
-}
-
-/// One value of any element type, bit for bit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Number {
-    /// The value's type.
-    pub element: ElementType,
-    /// The value's bits, zero-extended.
-    pub bits: u64,
 }
