@@ -65,7 +65,7 @@ pub trait Element:
 
 /// A floating-point [`Element`], of any width.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a floating-point element type")]
-pub trait Float: Element<Compute: Float> {}
+pub trait Float: Element {}
 
 macro_rules! element {
     (
