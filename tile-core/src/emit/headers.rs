@@ -9,6 +9,12 @@ macro_rules! headers {
 /// Every file under `device/`, by its path from there, in alphabetical order.
 #[rustfmt::skip]
 const HEADERS: &[(&str, &str)] = headers![
+    "element.h",
+    "math/basic.h",
+    "math/exponential.h",
+    "math/fast.h",
+    "math/power.h",
+    "math/trigonometric.h",
     "platform.h",
 ];
 
