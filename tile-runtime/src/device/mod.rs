@@ -1,0 +1,113 @@
+//! Where kernels run.
+
+mod faults;
+mod queue;
+mod storage;
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use cudarc::driver::CudaStream;
+pub(crate) use faults::Faults;
+pub(crate) use queue::Queue;
+pub(crate) use storage::{Storage, Use};
+use tile_core::target::{Limits, Target};
+
+use crate::driver::cuda::{self, Cuda};
+use crate::driver::{Context, Host, Stream};
+use crate::launch::Session;
+use crate::{Error, Result};
+
+/// A card and one stream on it, or the CPU.
+///
+/// Work on one device runs in the order in which it is queued. Clones share the stream; open the card again for
+/// another. Tensors can be used on any stream of their card, and the streams then wait for each other as needed.
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) session: Arc<Session>,
+    target: Target,
+}
+
+impl Device {
+    pub(crate) fn new(context: Arc<Context>, stream: Box<dyn Stream>) -> Self {
+        Self { target: context.target, queue: Arc::new(Queue::new(context, stream)), session: Arc::default() }
+    }
+
+    /// The first CUDA device, else the CPU. A GPU that is present but cannot be used is an error.
+    pub fn best() -> Result<Self> {
+        let gpu = if cuda::is_present() { Self::cuda(0) } else { return Ok(Self::cpu()) };
+        gpu.map_err(|error| Error::UnusableGpu(Box::new(error)))
+    }
+
+    /// A new stream on the NVIDIA card with this number.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        Self::from_cudarc(cuda::new_stream(ordinal)?)
+    }
+
+    /// A device that queues all its work on `stream`.
+    pub fn from_cudarc(stream: Arc<CudaStream>) -> Result<Self> {
+        Ok(Self::new(cuda::context(stream.context())?, Box::new(Cuda::new(stream)?)))
+    }
+
+    /// The host's processor. Its kernels run on rayon's threads, and have ended when their launch returns.
+    pub fn cpu() -> Self {
+        static CPU: LazyLock<Arc<Context>> = LazyLock::new(|| {
+            let mut limits = Target::Cpu.limits();
+            limits.processors = rayon::current_num_threads() as u32;
+            Arc::new(Context::new("the CPU".into(), Target::Cpu, limits, None))
+        });
+        Self::new(CPU.clone(), Box::new(Host))
+    }
+
+    /// The same stream with another family's pipeline. Hopper cards can also run [`Target::Sm80`].
+    pub fn with_target(&self, target: Target) -> Result<Self> {
+        let native = self.queue.context.target;
+        if target != native && (native, target) != (Target::Sm90, Target::Sm80) {
+            return Err(Error::WrongTarget { device: self.to_string(), target });
+        }
+        Ok(Self { target, ..self.clone() })
+    }
+
+    /// The family that kernels are planned for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// What the card offers.
+    pub fn limits(&self) -> Limits {
+        let mut limits = self.queue.context.limits;
+        if self.target != Target::Sm90 {
+            limits.resident_clusters[1..].fill(0);
+        }
+        limits
+    }
+
+    /// The stream of a CUDA device, for other libraries to queue work on.
+    pub fn cuda_stream(&self) -> Option<&Arc<CudaStream>> {
+        Cuda::of(self.queue.stream())
+    }
+
+    /// The number of distinct kernels that this process has loaded on the card.
+    pub fn loaded_kernels(&self) -> usize {
+        self.queue.context.function_count()
+    }
+
+    /// Waits for all queued work, and reports an index past the end if any of it met one.
+    pub fn synchronize(&self) -> Result<()> {
+        self.queue.outside_capture("synchronise")?.synchronize()?;
+        self.session.faults.report(&self.queue)
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.queue.context.name)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{self} as {:?}", self.target)
+    }
+}

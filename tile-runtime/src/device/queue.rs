@@ -1,0 +1,71 @@
+//! A stream that knows about graph capture.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::driver::{Context, Stream};
+use crate::{Error, Result};
+
+/// A stream of a context.
+pub struct Queue {
+    pub context: Arc<Context>,
+    stream: Box<dyn Stream>,
+    /// Allocations that were dropped during a capture, where freeing them would fail.
+    unfreed: Mutex<Vec<Unfreed>>,
+}
+
+/// An allocation that waits to be freed.
+pub struct Unfreed {
+    pub address: u64,
+    pub bytes: usize,
+    /// The other streams that have used it.
+    pub visitors: Vec<Arc<Queue>>,
+}
+
+impl Queue {
+    pub fn new(context: Arc<Context>, stream: Box<dyn Stream>) -> Self {
+        Self { context, stream, unfreed: Mutex::default() }
+    }
+
+    pub fn stream(&self) -> &dyn Stream {
+        &*self.stream
+    }
+
+    /// The stream, for an `action` that would spoil a capture and so is refused during one.
+    pub fn outside_capture(&self, action: &'static str) -> Result<&dyn Stream> {
+        if self.stream.is_capturing()? {
+            return Err(Error::Capturing { action });
+        }
+        self.free_what_can_be();
+        Ok(self.stream())
+    }
+
+    /// Frees an allocation once this stream and its visitors have ended the work queued so far.
+    ///
+    /// # Safety
+    /// It came from this stream, and no more work on it will be queued.
+    pub unsafe fn free(&self, allocation: Unfreed) {
+        self.unfreed.lock().push(allocation);
+        self.free_what_can_be();
+    }
+
+    fn free_what_can_be(&self) {
+        let runs = |queue: &Self| queue.stream.is_capturing() == Ok(false);
+        let can_go = |allocation: &mut Unfreed| runs(self) && allocation.visitors.iter().all(|queue| runs(queue));
+        let freeable: Vec<_> = self.unfreed.lock().extract_if(.., can_go).collect();
+        for Unfreed { address, bytes, visitors } in freeable {
+            // These fail only in a context that is broken for good, which its next operation reports.
+            if visitors.iter().all(|visitor| self.stream.wait_for(visitor.stream()).is_ok()) {
+                // SAFETY: its owner gave it up, and this stream now follows all the work that uses it.
+                let _ = unsafe { self.stream.free(address, bytes) };
+            }
+        }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.free_what_can_be();
+    }
+}

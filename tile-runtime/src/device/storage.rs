@@ -1,0 +1,129 @@
+//! An allocation, and the order of the streams that use it.
+//!
+//! Memory that stays on the stream that allocated it needs no bookkeeping. Once another stream uses it, each use
+//! first waits for the conflicting uses that other streams have queued, and the free waits for them all.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use super::queue::{Queue, Unfreed};
+use crate::driver::ALIGNMENT;
+use crate::{Error, Result};
+
+/// What a piece of work does with memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    Write,
+}
+
+pub struct Storage {
+    pub home: Arc<Queue>,
+    pub address: u64,
+    /// The bytes to free; 0 if there are none.
+    pub bytes: usize,
+    is_shared: AtomicBool,
+    history: Mutex<History>,
+}
+
+/// The uses of shared memory, on a clock that counts them.
+#[derive(Default)]
+struct History {
+    now: u64,
+    /// The home stream comes first.
+    users: Vec<User>,
+}
+
+struct User {
+    queue: Arc<Queue>,
+    /// For each kind of [`Use`], when this stream last queued work that conflicts with it.
+    conflicts: [u64; 2],
+    /// For each kind of [`Use`], the time up to which this stream has waited for conflicting work.
+    waited: [u64; 2],
+}
+
+impl Storage {
+    /// Allocates memory with arbitrary contents.
+    pub fn allocate(home: &Arc<Queue>, bytes: usize) -> Result<Self> {
+        let stream = home.outside_capture("allocate")?;
+        let address = if bytes == 0 { ALIGNMENT as u64 } else { stream.allocate(bytes)? };
+        Ok(Self { home: home.clone(), address, bytes, is_shared: false.into(), history: Mutex::default() })
+    }
+
+    /// Allocates zeros.
+    pub fn zeros(home: &Arc<Queue>, bytes: usize) -> Result<Self> {
+        let storage = Self::allocate(home, bytes)?;
+        if bytes > 0 {
+            // SAFETY: the range is the new allocation.
+            unsafe { home.stream().zero(storage.address, bytes)? };
+        }
+        Ok(storage)
+    }
+
+    /// Call before queueing a use on `queue`, which must be of the same context.
+    #[inline]
+    pub fn before(&self, queue: &Arc<Queue>, kind: Use) -> Result<()> {
+        if Arc::ptr_eq(queue, &self.home) && !self.is_shared.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        self.wait_for_conflicts(queue, kind)
+    }
+
+    /// Call once the use is queued.
+    #[inline]
+    pub fn after(&self, queue: &Arc<Queue>, kind: Use) {
+        if self.is_shared.load(Ordering::SeqCst) {
+            let mut history = self.history.lock();
+            history.now += 1;
+            let (now, position) = (history.now, history.position(queue));
+            let conflicts = &mut history.users[position].conflicts;
+            conflicts[Use::Write as usize] = now;
+            if kind == Use::Write {
+                conflicts[Use::Read as usize] = now;
+            }
+        }
+    }
+
+    fn wait_for_conflicts(&self, queue: &Arc<Queue>, kind: Use) -> Result<()> {
+        let mut history = self.history.lock();
+        if !self.is_shared.swap(true, Ordering::SeqCst) {
+            // Nothing is known of what the home stream has done, so assume that it has just written.
+            history.now = 1;
+            history.users.push(User { queue: self.home.clone(), conflicts: [1; 2], waited: [1; 2] });
+        }
+        let position = history.position(queue);
+        let waited = history.users[position].waited[kind as usize];
+        for other in &history.users {
+            if other.conflicts[kind as usize] > waited && !Arc::ptr_eq(&other.queue, queue) {
+                if queue.stream().is_capturing()? || other.queue.stream().is_capturing()? {
+                    return Err(Error::Capturing { action: "wait for another stream's use of a tensor" });
+                }
+                queue.stream().wait_for(other.queue.stream())?;
+            }
+        }
+        let now = history.now;
+        history.users[position].waited[..=kind as usize].fill(now);
+        Ok(())
+    }
+}
+
+impl History {
+    fn position(&mut self, queue: &Arc<Queue>) -> usize {
+        self.users.iter().position(|user| Arc::ptr_eq(&user.queue, queue)).unwrap_or_else(|| {
+            self.users.push(User { queue: queue.clone(), conflicts: [0; 2], waited: [0; 2] });
+            self.users.len() - 1
+        })
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            let visitors = self.history.get_mut().users.drain(..).skip(1).map(|user| user.queue).collect();
+            // SAFETY: the home stream allocated it, and this was its last owner.
+            unsafe { self.home.free(Unfreed { address: self.address, bytes: self.bytes, visitors }) };
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! NVIDIA cards, through cudarc.
+
+mod function;
+mod stream;
+
+use std::sync::{Arc, LazyLock};
+
+use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUresult};
+use cudarc::driver::{CudaContext, CudaStream, DriverError};
+use function::CudaLoader;
+use parking_lot::Mutex;
+pub use stream::Cuda;
+use tile_core::target::Target;
+
+use super::Context;
+use super::library::{Library, functions};
+use crate::compile::Compiler;
+use crate::{Error, Result};
+
+const DRIVER: Library = Library {
+    name: "the CUDA driver",
+    remedy: "install NVIDIA's driver, version 525 or later; in a container, pass the GPU in with `--gpus all`",
+};
+
+functions! {
+    struct Probe {
+        version = "cuDriverGetVersion"(*mut i32);
+    }
+}
+
+/// The driver's CUDA version, as 12040 for 12.4. cudarc panics on a missing library or symbol, so this comes first.
+pub fn driver_version() -> Result<i32> {
+    static VERSION: LazyLock<Result<i32>> = LazyLock::new(|| {
+        let probe = Probe::bind(&DRIVER, &[if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }])?;
+        let mut version = 0;
+        // SAFETY: the pointer is to a live integer, which a failure leaves at 0.
+        unsafe { (probe.version)(&mut version) };
+        if version < 12_000 {
+            return Err(DRIVER.missing(format!("it supports CUDA {}, and 12.0 is needed", spelled(version))));
+        }
+        Ok(version)
+    });
+    VERSION.clone()
+}
+
+fn spelled(version: i32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
+
+/// Names the call that a cudarc result came from.
+pub trait During<T> {
+    fn during(self, call: &'static str) -> Result<T>;
+}
+
+impl<T> During<T> for Result<T, DriverError> {
+    fn during(self, call: &'static str) -> Result<T> {
+        self.map_err(|error| {
+            let message = error.error_string().map_or("unknown error".into(), |text| text.to_string_lossy().into());
+            Error::Driver { call, code: error.0 as i32, message }
+        })
+    }
+}
+
+impl During<()> for CUresult {
+    fn during(self, call: &'static str) -> Result<()> {
+        self.result().during(call)
+    }
+}
+
+/// The number of cards that the driver sees.
+fn count() -> Result<usize> {
+    driver_version()?;
+    match CudaContext::device_count() {
+        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => Ok(0),
+        count => Ok(count.during("cuInit")? as usize),
+    }
+}
+
+/// Whether the machine has an NVIDIA card, usable or not.
+pub fn is_present() -> bool {
+    count().map_or_else(
+        |_| std::path::Path::new("/dev/nvidiactl").exists() || cfg!(windows) && driver_version().is_ok(),
+        |count| count > 0,
+    )
+}
+
+/// The contexts in use. They are kept for good, so that a kernel is compiled once however many devices come and go.
+static CONTEXTS: Mutex<Vec<(Arc<CudaContext>, Arc<Context>)>> = Mutex::new(Vec::new());
+
+/// A new stream in the primary context of card `ordinal`.
+pub fn new_stream(ordinal: usize) -> Result<Arc<CudaStream>> {
+    let count = count()?;
+    if ordinal >= count {
+        return Err(Error::NoDevice { platform: "CUDA", ordinal, count });
+    }
+    let is_wanted = |cuda: &Arc<CudaContext>| cuda.is_primary() && cuda.ordinal() == ordinal;
+    let known = CONTEXTS.lock().iter().map(|(cuda, _)| cuda.clone()).find(is_wanted);
+    let cuda = known.map_or_else(|| CudaContext::new(ordinal).during("cuDevicePrimaryCtxRetain"), Ok)?;
+    cuda.new_stream().during("cuStreamCreate")
+}
+
+/// Our context for one of cudarc's.
+pub fn context(cuda: &Arc<CudaContext>) -> Result<Arc<Context>> {
+    driver_version()?;
+    let mut contexts = CONTEXTS.lock();
+    if let Some((_, context)) = contexts.iter().find(|(known, _)| known.cu_ctx() == cuda.cu_ctx()) {
+        return Ok(context.clone());
+    }
+    let context = Arc::new(describe(cuda)?);
+    contexts.push((cuda.clone(), context.clone()));
+    Ok(context)
+}
+
+fn describe(cuda: &Arc<CudaContext>) -> Result<Context> {
+    let name = format!("CUDA device {} ({})", cuda.ordinal(), cuda.name().during("cuDeviceGetName")?);
+    let (target, architecture) = match cuda.compute_capability().during("cuDeviceGetAttribute")? {
+        (9, 0) => (Target::Sm90, "sm_90a".into()),
+        (major @ 8.., minor) => (Target::Sm80, format!("sm_{major}{minor}")),
+        (major, minor) => {
+            return Err(Error::unsupported(name, format!("its compute capability is {major}.{minor}, below 8.0")));
+        }
+    };
+    let attribute = |attribute| cuda.attribute(attribute).during("cuDeviceGetAttribute").map(|value| value as u32);
+    let mut limits = target.limits();
+    limits.processors = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+    limits.shared_bytes = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+    limits.resident_clusters[0] = limits.processors;
+
+    let loader = CudaLoader::new(cuda.clone(), Compiler::nvrtc(&architecture)?, limits.shared_bytes);
+    // Loading something now also shows, before any real work, that the compiler and the driver agree.
+    let probe = loader.load_probe()?;
+    if target == Target::Sm90 {
+        for (blocks, resident) in (1..).zip(&mut limits.resident_clusters).skip(1) {
+            *resident = probe.resident_clusters(blocks, limits.shared_bytes)?;
+        }
+    }
+    Ok(Context::new(name, target, limits, Some(Box::new(loader))))
+}

@@ -1,0 +1,139 @@
+//! The one interface behind which CUDA, HIP, the emulator and the CPU sit.
+//!
+//! A [`Stream`] owns memory and orders work. A [`Context`] is one card: its limits, and the code loaded on it.
+
+pub mod cuda;
+mod host;
+pub mod library;
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use host::Host;
+use parking_lot::Mutex;
+use tile_core::emit::{DeviceKernel, TensorMap};
+use tile_core::target::{Limits, Target};
+
+use crate::{Error, Result};
+
+/// The alignment of every allocation, in bytes.
+pub const ALIGNMENT: usize = tile_core::program::Workspace::ALIGNMENT;
+/// The size of a TMA descriptor.
+pub const TENSOR_MAP_BYTES: usize = 128;
+
+/// A queue of work, and memory whose lifetime follows the queue's order.
+///
+/// # Safety
+/// For each `unsafe` method, `address` must start enough bytes of a live allocation of this stream's context.
+#[allow(clippy::missing_safety_doc, reason = "the trait states it once")]
+pub trait Stream: Any + Send + Sync {
+    /// Allocates `bytes`, which is not 0. They hold arbitrary values, but on the host they are initialised.
+    fn allocate(&self, bytes: usize) -> Result<u64>;
+
+    /// Frees a whole allocation once the work queued so far has ended.
+    unsafe fn free(&self, address: u64, bytes: usize) -> Result<()>;
+
+    /// Queues the clearing of `bytes`.
+    unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()>;
+
+    /// Copies to the device after the work queued so far, and waits for the copy.
+    unsafe fn upload(&self, address: u64, data: &[u8]) -> Result<()>;
+
+    /// Copies from the device after the work queued so far, and waits for the copy.
+    unsafe fn download(&self, address: u64, data: &mut [u8]) -> Result<()>;
+
+    /// Waits for the work queued so far.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Makes later work wait for what is queued so far on `other`, a stream of the same context.
+    fn wait_for(&self, other: &dyn Stream) -> Result<()>;
+
+    /// Whether work is being recorded into a graph instead of run.
+    fn is_capturing(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// The driver's name for this stream.
+    fn handle(&self) -> usize;
+}
+
+/// Turns source into code that a card can run.
+pub trait Loader: Send + Sync {
+    /// Compiles and loads `kernel`. The result serves every kernel with the same source.
+    fn load(&self, kernel: &DeviceKernel) -> Result<Box<dyn Function>>;
+}
+
+/// A loaded entry point.
+pub trait Function: Send + Sync {
+    /// Queues one launch.
+    ///
+    /// # Safety
+    /// `stream` belongs to the loader's context, and `geometry` and `arguments` come from a plan with this source.
+    /// Every address among the arguments stays valid, as the plan uses it, until the launch ends.
+    unsafe fn launch(&self, stream: &dyn Stream, geometry: &Geometry, arguments: &[u8]) -> Result<()>;
+
+    /// The TMA descriptor for `map` at `address`.
+    fn tensor_map(&self, _map: &TensorMap, _address: u64) -> Result<[u8; TENSOR_MAP_BYTES]> {
+        Err(Error::unsupported("TMA", "only NVIDIA cards have it"))
+    }
+}
+
+/// The shape of a launch; the fields are those of [`DeviceKernel`].
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
+    pub blocks: u32,
+    pub threads: u32,
+    pub cluster: u32,
+    pub shared_bytes: u32,
+    pub launches_early: bool,
+}
+
+impl From<&DeviceKernel> for Geometry {
+    fn from(kernel: &DeviceKernel) -> Self {
+        let &DeviceKernel { blocks, threads, cluster, shared_bytes, launches_early, .. } = kernel;
+        Self { blocks, threads, cluster, shared_bytes, launches_early }
+    }
+}
+
+/// A function, once the thread that holds its lock has loaded it.
+type FunctionSlot = Arc<Mutex<Option<Arc<dyn Function>>>>;
+
+/// One card. Streams of the same context can use each other's memory.
+pub struct Context {
+    pub name: String,
+    pub target: Target,
+    pub limits: Limits,
+    loader: Option<Box<dyn Loader>>,
+    /// By source. Nothing is unloaded while the context lives, because a graph that someone else captured may still
+    /// refer to it. Sizes are not part of a source, so this grows only with the kernels that a program has.
+    functions: Mutex<HashMap<String, FunctionSlot>>,
+}
+
+impl Context {
+    /// A card; the CPU has no `loader`.
+    pub fn new(name: String, target: Target, limits: Limits, loader: Option<Box<dyn Loader>>) -> Self {
+        Self { name, target, limits, loader, functions: Mutex::default() }
+    }
+
+    /// The function for `kernel`'s source. Threads that want the same one share a compile; others run in parallel.
+    pub fn function(&self, kernel: &DeviceKernel) -> Result<Arc<dyn Function>> {
+        let loader = self.loader.as_ref().ok_or_else(|| Error::unsupported("device source", "the CPU runs none"))?;
+        let slot = self.functions.lock().entry(kernel.source.clone()).or_default().clone();
+        let mut slot = slot.lock();
+        match &*slot {
+            Some(function) => Ok(function.clone()),
+            None => Ok(slot.insert(loader.load(kernel)?.into()).clone()),
+        }
+    }
+
+    /// Whether some thread has asked for `kernel`'s source before.
+    pub fn knows(&self, kernel: &DeviceKernel) -> bool {
+        self.functions.lock().contains_key(&kernel.source)
+    }
+
+    /// The number of distinct sources that have been asked for.
+    pub fn function_count(&self) -> usize {
+        self.functions.lock().len()
+    }
+}

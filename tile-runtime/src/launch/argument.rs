@@ -1,0 +1,94 @@
+//! The values that a launch takes.
+
+use std::sync::Arc;
+
+use tile_core::element::{Element, ElementType, Number};
+use tile_core::graph::{Graph, Role};
+
+use crate::device::Use;
+use crate::tensor::Region;
+use crate::{Device, Error, Result, TensorSlice};
+
+/// One argument of a [`Kernel`](crate::Kernel). It borrows its tensor, so an output can be no other argument.
+pub struct Argument<'a>(Value<'a>);
+
+enum Value<'a> {
+    Tensor(&'a Region, Use),
+    Number(Number),
+}
+
+impl<'a> Argument<'a> {
+    /// The argument for an `In` parameter.
+    pub fn input<T>(tensor: &'a TensorSlice<T>) -> Self {
+        Self(Value::Tensor(&tensor.region, Use::Read))
+    }
+
+    /// The argument for an `Out` or `InOut` parameter.
+    pub fn output<T>(tensor: &'a mut TensorSlice<T>) -> Self {
+        Self(Value::Tensor(&tensor.region, Use::Write))
+    }
+
+    /// The argument for a number parameter.
+    pub fn number(value: impl Element) -> Self {
+        value.to_number().into()
+    }
+
+    /// A tensor's address, or a number's bits.
+    pub(super) fn word(&self) -> u64 {
+        match self.0 {
+            Value::Tensor(region, _) => region.address,
+            Value::Number(number) => number.bits,
+        }
+    }
+
+    fn signature(&self) -> (Role, ElementType) {
+        match self.0 {
+            Value::Tensor(region, Use::Read) => (Role::In, region.element),
+            Value::Tensor(region, Use::Write) => (Role::Out, region.element),
+            Value::Number(number) => (Role::Number, number.element),
+        }
+    }
+}
+
+impl From<Number> for Argument<'_> {
+    fn from(Number { element, bits }: Number) -> Self {
+        let width = if element == ElementType::Bool { 1 } else { 8 * element.bytes() };
+        Self(Value::Number(Number { element, bits: bits & (u64::MAX >> (64 - width)) }))
+    }
+}
+
+/// The arguments that are tensors.
+pub fn tensors<'a>(arguments: &[Argument<'a>]) -> impl Iterator<Item = (&'a Region, Use)> {
+    arguments.iter().filter_map(|argument| match argument.0 {
+        Value::Tensor(region, kind) => Some((region, kind)),
+        Value::Number(_) => None,
+    })
+}
+
+/// Checks everything but extents, which are the planner's business.
+pub fn check(graph: &Graph, device: &Device, arguments: &[Argument<'_>]) -> Result<()> {
+    let kernel = || graph.name.clone();
+    if arguments.len() != graph.parameters.len() {
+        let (expected, found) = (graph.parameters.len(), arguments.len());
+        return Err(Error::WrongArgumentCount { kernel: kernel(), expected, found });
+    }
+    for (declared, argument) in graph.parameters.iter().zip(arguments) {
+        let parameter = || declared.name.clone();
+        let (role, element) = argument.signature();
+        if role != declared.role && (role, declared.role) != (Role::Out, Role::InOut) {
+            let expected = declared.role;
+            return Err(Error::WrongRole { kernel: kernel(), parameter: parameter(), expected, found: role });
+        }
+        if element != declared.element {
+            let expected = declared.element;
+            return Err(Error::WrongElement { kernel: kernel(), parameter: parameter(), expected, found: element });
+        }
+        if let Value::Tensor(region, _) = argument.0
+            && !Arc::ptr_eq(&region.device.queue.context, &device.queue.context)
+        {
+            let (expected, found) = (device.to_string(), region.device.to_string());
+            return Err(Error::WrongDevice { kernel: kernel(), parameter: parameter(), expected, found });
+        }
+    }
+    Ok(())
+}

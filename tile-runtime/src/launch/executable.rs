@@ -1,0 +1,91 @@
+//! A plan, made ready for one device.
+
+use std::{panic, thread};
+
+use tile_core::emit::DeviceKernel;
+use tile_core::plan::{Plan, TensorLayout};
+use tile_core::target::Target;
+
+use super::step::Step;
+use super::{Argument, Kernel, argument};
+use crate::{Device, Result};
+
+/// A kernel for one device and one set of layouts.
+pub struct Executable {
+    pub kernel: Kernel,
+    pub layouts: Vec<TensorLayout>,
+    pub workspace_bytes: usize,
+    target: Target,
+    work: Work,
+}
+
+enum Work {
+    Cpu(Plan),
+    Gpu(Vec<Step>),
+}
+
+impl Executable {
+    pub fn new(kernel: &Kernel, device: &Device, arguments: &[Argument<'_>]) -> Result<Self> {
+        let plan = kernel.plan_for(device, arguments)?;
+        Ok(Self {
+            kernel: kernel.clone(),
+            layouts: argument::tensors(arguments).map(|(region, _)| region.layout.clone()).collect(),
+            workspace_bytes: plan.workspace().bytes(),
+            target: device.target(),
+            work: if device.target() == Target::Cpu {
+                Work::Cpu(plan)
+            } else {
+                Work::Gpu(load(kernel, device, &plan)?)
+            },
+        })
+    }
+
+    pub fn is_for(&self, kernel: &Kernel, device: &Device, arguments: &[Argument<'_>]) -> bool {
+        let layouts = argument::tensors(arguments).map(|(region, _)| &region.layout);
+        self.kernel == *kernel && self.target == device.target() && layouts.eq(&self.layouts)
+    }
+
+    /// Queues every launch.
+    ///
+    /// # Safety
+    /// It was made for `device`; `arguments` are checked and fit its layouts; `workspace` is the address of
+    /// `workspace_bytes` on the device's stream, which nothing else uses until these launches are queued.
+    pub unsafe fn run(&self, device: &Device, arguments: &mut [Argument<'_>], workspace: u64) -> Result<()> {
+        let queue = &device.queue;
+        argument::tensors(arguments).try_for_each(|(region, kind)| region.storage.before(queue, kind))?;
+        let queued = match &self.work {
+            Work::Cpu(plan) => {
+                let (graph, words) = (self.kernel.graph(), arguments.iter().map(Argument::word).collect::<Vec<_>>());
+                // SAFETY: the caller vouches for the layouts, and the arguments' borrows keep outputs apart.
+                let faults = unsafe { crate::cpu::run(plan, &words, workspace) }?;
+                let raise = |at: usize| device.session.faults.raise(queue, &graph.name, &graph.parameters[at].name);
+                faults.into_iter().try_for_each(raise)
+            }
+            // SAFETY: as above, and each storage is freed only after the work of every stream that used it.
+            Work::Gpu(steps) => steps.iter().try_for_each(|step| unsafe { step.launch(queue, arguments, workspace) }),
+        };
+        argument::tensors(arguments).for_each(|(region, kind)| region.storage.after(queue, kind));
+        queued
+    }
+}
+
+/// Loads the launches of `plan`, compiling the new ones in parallel.
+fn load(kernel: &Kernel, device: &Device, plan: &Plan) -> Result<Vec<Step>> {
+    let context = &device.queue.context;
+    let launches: Vec<&DeviceKernel> = plan.launches().iter().filter_map(|launch| launch.kernel.as_ref()).collect();
+    let new: Vec<_> = launches.iter().filter(|launch| !context.knows(launch)).collect();
+    if !new.is_empty() {
+        device.queue.outside_capture("compile a kernel that was not prepared")?;
+    }
+    if new.len() > 1 {
+        // Not rayon: the caller may be one of its threads, and these block on compiles that others have begun.
+        for batch in new.chunks(thread::available_parallelism().map_or(1, usize::from)) {
+            thread::scope(|scope| {
+                let compiles: Vec<_> = batch.iter().map(|launch| scope.spawn(|| context.function(launch))).collect();
+                let mut results = compiles.into_iter().map(|compile| compile.join());
+                results.try_for_each(|result| result.unwrap_or_else(|cause| panic::resume_unwind(cause)).map(drop))
+            })?;
+        }
+    }
+    launches.iter().map(|launch| Step::new(kernel.graph(), device, plan.workspace(), launch)).collect()
+}

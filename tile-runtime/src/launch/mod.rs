@@ -1,0 +1,121 @@
+//! From a graph and its arguments to queued work.
+
+mod argument;
+mod executable;
+mod prepared;
+mod session;
+mod step;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use argument::Argument;
+use executable::Executable;
+pub use prepared::Prepared;
+pub(crate) use session::Session;
+use tile_core::graph::{Graph, Pin};
+use tile_core::plan::{Plan, Problem};
+use tile_core::schedule::Pipeline;
+use tile_core::target::Target;
+
+use crate::{Device, Result};
+
+/// One variant of a kernel, with arguments that are checked at run time. The launchers that `#[tile_kernel]`
+/// generates are typed wrappers around this.
+///
+/// Clones are cheap, equal, and share their cached plans.
+#[derive(Clone)]
+pub struct Kernel {
+    id: u64,
+    graph: Arc<Graph>,
+}
+
+impl Kernel {
+    /// The kernel that computes `graph`.
+    pub fn new(graph: Graph) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), graph: Arc::new(graph) }
+    }
+
+    /// What the kernel computes.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// A copy with `pipeline` pinned on every statement, in place of the pins for the same target.
+    pub fn with_pipeline(&self, pipeline: Pipeline) -> Self {
+        let mut graph = self.graph().clone();
+        graph.pins.retain(|pin| pin.pipeline.target.zip(pipeline.target).is_some_and(|(old, new)| old != new));
+        graph.pins.push(Pin { pipeline, nodes: 0..graph.nodes.len(), stores: 0..graph.stores.len() });
+        Self::new(graph)
+    }
+
+    /// Queues the kernel on `device`, with one argument for each parameter of its graph.
+    ///
+    /// The first call with each set of shapes, strides and alignments plans, and compiles any source that is new.
+    pub fn launch(&self, device: &Device, arguments: &mut [Argument<'_>]) -> Result<()> {
+        let executable = self.executable(device, arguments)?;
+        device.session.with_workspace(&device.queue, executable.workspace_bytes, |workspace| {
+            // SAFETY: the executable is for these arguments and this device, and the workspace is lent to it alone.
+            unsafe { executable.run(device, arguments, workspace) }
+        })
+    }
+
+    /// Does now all the planning, compiling and allocating that a launch with such arguments needs.
+    pub fn prepare(&self, device: &Device, arguments: &[Argument<'_>]) -> Result<Prepared> {
+        Prepared::new(device, self.executable(device, arguments)?, arguments)
+    }
+
+    /// The plan for dense, aligned tensors on the best-known card of `target`. It needs no device.
+    pub fn plan(&self, target: Target, extents: &[(&str, usize)]) -> Result<Plan> {
+        self.plan_with(&Problem::dense(&self.graph, target, extents)?)
+    }
+
+    /// The plan for any layouts and limits. It needs no device.
+    pub fn plan_with(&self, problem: &Problem) -> Result<Plan> {
+        Ok(Plan::new(&self.graph, problem)?)
+    }
+
+    /// The plan that a launch on `device` with these arguments follows.
+    pub fn plan_for(&self, device: &Device, arguments: &[Argument<'_>]) -> Result<Plan> {
+        argument::check(&self.graph, device, arguments)?;
+        let tensors = argument::tensors(arguments).map(|(region, _)| region.layout.clone()).collect();
+        self.plan_with(&Problem { target: device.target(), limits: device.limits(), tensors })
+    }
+
+    fn executable(&self, device: &Device, arguments: &[Argument<'_>]) -> Result<Arc<Executable>> {
+        argument::check(&self.graph, device, arguments)?;
+        let mix = |key: u64, part: u64| (key.rotate_left(23) ^ part).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let fingerprints = argument::tensors(arguments).map(|(region, _)| region.fingerprint);
+        let key = fingerprints.fold(mix(self.id, device.target() as u64), mix);
+        match device.session.executable(key) {
+            Some(executable) if executable.is_for(self, device, arguments) => Ok(executable),
+            _ => Ok(device.session.remember(key, Executable::new(self, device, arguments)?)),
+        }
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Kernel {}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Kernel").field(&self.graph.name).finish()
+    }
+}
+
+/// Gives way to the planner's own `Plan::new` once that exists.
+trait NoPlanner {
+    fn new(graph: &Graph, problem: &Problem) -> Result<Plan> {
+        problem.extents(graph)?;
+        Err(crate::Error::unsupported("planning", "there is no planner yet"))
+    }
+}
+
+impl NoPlanner for Plan {}

@@ -1,0 +1,76 @@
+//! Launches with nothing left to do but queue work.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tile_core::plan::TensorLayout;
+
+use super::{Argument, Executable, Kernel, argument};
+use crate::device::Storage;
+use crate::{Device, Error, Result};
+
+/// A kernel that is planned and compiled for one device and one set of layouts, with a workspace of its own.
+///
+/// Launching it never compiles, allocates device memory or synchronises, so it can be captured in a graph.
+pub struct Prepared {
+    device: Device,
+    executable: Arc<Executable>,
+    workspace: Storage,
+}
+
+impl Prepared {
+    pub(super) fn new(device: &Device, executable: Arc<Executable>, arguments: &[Argument<'_>]) -> Result<Self> {
+        let workspace = Storage::allocate(&device.queue, executable.workspace_bytes)?;
+        // Waiting for other streams is not possible in a capture, so get it done.
+        argument::tensors(arguments).try_for_each(|(region, kind)| region.storage.before(&device.queue, kind))?;
+        Ok(Self { device: device.clone(), executable, workspace })
+    }
+
+    /// The kernel that it launches.
+    pub fn kernel(&self) -> &Kernel {
+        &self.executable.kernel
+    }
+
+    /// The device that it launches on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The size of its workspace.
+    pub fn workspace_bytes(&self) -> usize {
+        self.workspace.bytes
+    }
+
+    /// Queues the kernel. Each tensor must have the shape and strides that it was prepared with, and an address that
+    /// is at least as aligned; numbers are free.
+    pub fn launch(&mut self, arguments: &mut [Argument<'_>]) -> Result<()> {
+        let graph = self.kernel().graph();
+        argument::check(graph, &self.device, arguments)?;
+        let layouts = self.executable.layouts.iter().zip(argument::tensors(arguments));
+        for (parameter, (expected, (region, _))) in graph.tensors().zip(layouts) {
+            let found = &region.layout;
+            if (&found.shape, &found.strides) != (&expected.shape, &expected.strides)
+                || found.alignment < expected.alignment
+            {
+                return Err(Error::NotAsPrepared {
+                    kernel: graph.name.clone(),
+                    parameter: parameter.name.clone(),
+                    expected: spelled(expected),
+                    found: spelled(found),
+                });
+            }
+        }
+        // SAFETY: the arguments fit the executable, and `&mut self` keeps the workspace to one launch at a time.
+        unsafe { self.executable.run(&self.device, arguments, self.workspace.address) }
+    }
+}
+
+fn spelled(TensorLayout { shape, strides, alignment }: &TensorLayout) -> String {
+    format!("shape {shape:?}, strides {strides:?} and an alignment of {alignment} bytes")
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "`{}` prepared on {}", self.kernel().graph().name, self.device)
+    }
+}

@@ -1,0 +1,44 @@
+//! Tensors and their views.
+//!
+//! [`Tensor`], [`View`] and [`ViewMut`] all dereference to [`TensorSlice`], as `String` does to `str`, so a function
+//! that takes `&TensorSlice<T>` or `&mut TensorSlice<T>` takes any of them.
+
+mod copy;
+mod region;
+mod slice;
+mod view;
+
+pub(crate) use region::Region;
+pub use slice::TensorSlice;
+use slice::{Handle, dereferences};
+use tile_core::element::Element;
+pub use view::{View, ViewMut};
+
+use crate::device::Storage;
+use crate::{Device, Result};
+
+/// A row-major array in a device's memory. Dropping it frees the memory once queued work has finished with it.
+pub struct Tensor<T>(Handle<T>);
+
+dereferences!(mut Tensor<T>);
+
+impl Device {
+    /// A tensor that holds `data`, in row-major order.
+    pub fn tensor<T: Element>(&self, data: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        copy::check_length(shape.as_ref(), data.len())?;
+        let mut tensor = self.unwritten(shape.as_ref())?;
+        tensor.copy_from(data)?;
+        Ok(tensor)
+    }
+
+    /// A tensor of zeros.
+    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        let region = Region::dense(self, T::TYPE, shape.as_ref(), |bytes| Storage::zeros(&self.queue, bytes))?;
+        Ok(Tensor(Handle::new(region)))
+    }
+
+    /// A tensor that the caller goes on to fill.
+    fn unwritten<T: Element>(&self, shape: &[usize]) -> Result<Tensor<T>> {
+        Ok(Tensor(Handle::new(Region::dense(self, T::TYPE, shape, |bytes| Storage::allocate(&self.queue, bytes))?)))
+    }
+}

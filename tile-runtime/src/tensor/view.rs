@@ -1,0 +1,75 @@
+//! Borrowed, strided parts of tensors. No operation on a view copies elements.
+
+use std::marker::PhantomData;
+
+use super::{Handle, Region, dereferences};
+use crate::Result;
+
+/// Elements of a tensor that kernels can read.
+pub struct View<'a, T>(Handle<T>, PhantomData<&'a [T]>);
+
+/// Elements of a tensor that kernels can write. No element is in it twice.
+pub struct ViewMut<'a, T>(Handle<T>, PhantomData<&'a mut [T]>);
+
+dereferences!(View<'_, T>);
+dereferences!(mut ViewMut<'_, T>);
+
+impl<T> Clone for View<'_, T> {
+    fn clone(&self) -> Self {
+        Self::new(self.region.clone())
+    }
+}
+
+/// The operations of both kinds of view; a mutable one is consumed, so that its parts never alias it.
+macro_rules! operations {
+    ($view:ident, $receiver:ty) => {
+        #[allow(clippy::needless_arbitrary_self_type, reason = "the receiver differs between the two views")]
+        impl<T> $view<'_, T> {
+            pub(super) fn new(region: Region) -> Self {
+                Self(Handle::new(region), PhantomData)
+            }
+
+            /// The `len` entries of `axis` from `start` on.
+            pub fn narrow(self: $receiver, axis: usize, start: usize, len: usize) -> Result<Self> {
+                self.region.narrow(axis, start, len).map(Self::new)
+            }
+
+            /// The entries of `axis` before `middle`, and the rest.
+            pub fn split_at(self: $receiver, axis: usize, middle: usize) -> Result<(Self, Self)> {
+                self.region.split_at(axis, middle).map(|(first, rest)| (Self::new(first), Self::new(rest)))
+            }
+
+            /// The same elements with axes `a` and `b` exchanged.
+            pub fn transpose(self: $receiver, a: usize, b: usize) -> Result<Self> {
+                self.region.transpose(a, b).map(Self::new)
+            }
+
+            /// The same elements, where axis `i` is this view's axis `order[i]`.
+            pub fn permute(self: $receiver, order: impl AsRef<[usize]>) -> Result<Self> {
+                self.region.permute(order.as_ref()).map(Self::new)
+            }
+
+            /// The same elements in the same row-major order, if strides can give them this shape.
+            pub fn reshape(self: $receiver, shape: impl AsRef<[usize]>) -> Result<Self> {
+                self.region.reshape(shape.as_ref()).map(Self::new)
+            }
+        }
+    };
+}
+
+operations!(View, &Self);
+operations!(ViewMut, Self);
+
+impl<T> View<'_, T> {
+    /// Any layout within a contiguous view, from its first element. A stride of 0 repeats an element.
+    pub fn with_strides(&self, shape: impl AsRef<[usize]>, strides: impl AsRef<[usize]>) -> Result<Self> {
+        self.region.with_strides(shape.as_ref(), strides.as_ref()).map(Self::new)
+    }
+}
+
+impl<T> ViewMut<'_, T> {
+    /// A layout within a contiguous view, from its first element. Axes that overlap or interleave are refused.
+    pub fn with_strides(self, shape: impl AsRef<[usize]>, strides: impl AsRef<[usize]>) -> Result<Self> {
+        self.region.with_strides(shape.as_ref(), strides.as_ref())?.without_overlap().map(Self::new)
+    }
+}
