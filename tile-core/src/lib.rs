@@ -5,8 +5,10 @@
 
 pub mod element;
 pub mod emit;
+mod epilogue;
 mod error;
 pub mod graph;
+mod layout;
 pub mod plan;
 pub mod program;
 pub mod scalar;

@@ -20,6 +20,16 @@ impl Number {
         Self { element, bits: 0 }
     }
 
+    /// The value that no other of its type is below: -inf, the least integer or `false`.
+    pub fn lowest(element: ElementType) -> Self {
+        if element == ElementType::Bool { Self::zero(element) } else { Self::from_f64(element, f64::NEG_INFINITY) }
+    }
+
+    /// The value that no other of its type is above: +inf, the greatest integer or `true`.
+    pub fn highest(element: ElementType) -> Self {
+        Self::from_f64(element, f64::INFINITY)
+    }
+
     /// A float as the given type, by the rules of [`Element::cast`].
     pub fn from_f64(element: ElementType, value: f64) -> Self {
         with_element!(element, T => <T as Element>::from_f64(value).to_number())

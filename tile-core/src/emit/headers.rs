@@ -9,13 +9,29 @@ macro_rules! headers {
 /// Every file under `device/`, by its path from there, in alphabetical order.
 #[rustfmt::skip]
 const HEADERS: &[(&str, &str)] = headers![
+    "access.h",
+    "cluster_exchange.cuh",
     "element.h",
+    "mainloop/wgmma.cuh",
+    "mainloop/wgmma_producer.cuh",
+    "mainloop/wgmma_stages.cuh",
     "math/basic.h",
     "math/exponential.h",
     "math/fast.h",
     "math/power.h",
     "math/trigonometric.h",
     "platform.h",
+    "ptx/barrier.cuh",
+    "ptx/cluster.cuh",
+    "ptx/launch.cuh",
+    "ptx/matrix.cuh",
+    "ptx/tma.cuh",
+    "ptx/wgmma.cuh",
+    "reduction.h",
+    "staging/box.cuh",
+    "staging/tma.cuh",
+    "staging/vector.cuh",
+    "tiling.h",
 ];
 
 /// The text of `paths` and of all that they include, each once and after what it needs.

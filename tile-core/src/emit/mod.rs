@@ -1,6 +1,12 @@
 //! Turns a scheduled program into device source.
 
+mod builder;
+mod code;
 pub mod headers;
 mod kernel;
+mod tiling;
 
+pub(crate) use builder::{Geometry, KernelBuilder};
+pub(crate) use code::{Code, emit};
 pub use kernel::{Argument, DeviceKernel, TensorMap};
+pub(crate) use tiling::Tiling;

@@ -1,15 +1,20 @@
 //! Decides how a graph runs on one device for one set of sizes.
 
+mod display;
+mod gpu;
 mod problem;
 
 pub use problem::{Problem, TensorLayout};
 
 use crate::emit::DeviceKernel;
 use crate::program::{Program, Workspace};
+use crate::target::Target;
 
 /// The launches that compute a kernel, in order.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    name: String,
+    target: Target,
     launches: Vec<Launch>,
     workspace: Workspace,
 }

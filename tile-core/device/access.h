@@ -1,0 +1,51 @@
+// Small pieces that every epilogue uses to find and move its elements.
+#pragma once
+#include "element.h"
+
+namespace tile {
+
+// More positions than any tile has.
+constexpr int ALL_INSIDE = 1 << 30;
+
+// The positions from `first` up to `end`, in 32 bits.
+TILE_DEVICE int distance(i64 first, i64 end) { return int(smaller<i64>(end - first, ALL_INSIDE)); }
+
+// The same place in the neighbouring block of `WIDTH`.
+template <i64 WIDTH, class Position>
+TILE_DEVICE constexpr Position swapped(Position position) {
+    return u64(position) / WIDTH % 2 ? position - WIDTH : position + WIDTH;
+}
+
+template <class T>
+TILE_DEVICE T load_if(bool inside, const T* address) {
+    T value{};
+    if (inside) value = *address;
+    return value;
+}
+
+// An index as a position, or -1. One past the end is reported, unless it belongs to padding.
+TILE_DEVICE i64 checked_index(i64 index, i64 extent, bool inside, u32* fault) {
+    if (index >= extent && inside) *static_cast<volatile u32*>(fault) = 1;
+    return u64(index) < u64(extent) ? index : -1;
+}
+
+// A value as the 32-bit words that shuffles and shared memory move.
+template <class T>
+union Words {
+    static constexpr int COUNT = (sizeof(T) + 3) / 4;
+    u32 word[COUNT];
+    T value;
+
+    TILE_DEVICE Words() : word{} {}
+    TILE_DEVICE Words(const T& from) : word{} { value = from; }
+};
+
+// The value that `lane` of this warp passed. Every lane must call it.
+template <class T>
+TILE_DEVICE T shuffle(const T& value, u32 lane) {
+    Words<T> words(value);
+    TILE_UNROLL for (int n = 0; n < Words<T>::COUNT; ++n) words.word[n] = shuffle_word(words.word[n], lane);
+    return words.value;
+}
+
+}  // namespace tile

@@ -1,0 +1,84 @@
+// The tensor memory accelerator: asynchronous copies of boxes between global and shared memory.
+#pragma once
+#include "ptx/barrier.cuh"
+
+namespace tile {
+
+struct alignas(64) TensorMap {
+    u64 opaque[16];
+};
+
+// A box's first element, innermost dimension first.
+template <int RANK>
+struct Corner {
+    i32 at[RANK];
+};
+
+#ifndef TILE_EMULATED
+// An instruction's coordinates follow its four other operands, which are padded to that number.
+#define TILE_TMA(head, tail, ...)                                                                                \
+    if constexpr (RANK == 2) asm volatile(head("2d") "{%4, %5}" tail ::__VA_ARGS__, TILE_AT(0), TILE_AT(1) : "memory"); \
+    if constexpr (RANK == 3)                                                                                     \
+        asm volatile(head("3d") "{%4, %5, %6}" tail ::__VA_ARGS__, TILE_AT(0), TILE_AT(1), TILE_AT(2) : "memory"); \
+    if constexpr (RANK == 4)                                                                                     \
+        asm volatile(head("4d") "{%4, %5, %6, %7}" tail ::__VA_ARGS__, TILE_AT(0), TILE_AT(1), TILE_AT(2),       \
+                     TILE_AT(3) : "memory");                                                                     \
+    if constexpr (RANK == 5)                                                                                     \
+        asm volatile(head("5d") "{%4, %5, %6, %7, %8}" tail ::__VA_ARGS__, TILE_AT(0), TILE_AT(1), TILE_AT(2),   \
+                     TILE_AT(3), TILE_AT(4) : "memory");
+#define TILE_AT(n) "r"(corner.at[n])
+
+#define TILE_LOAD(rank) "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes [%1], [%0, "
+template <int RANK>
+TILE_DEVICE void tma_load(const TensorMap* map, Corner<RANK> corner, u32 destination, u32 barrier) {
+    TILE_TMA(TILE_LOAD, "], [%2];", "l"(map), "r"(destination), "r"(barrier), "n"(0))
+}
+
+// The box lands at the same place, and counts on the same barrier, in each block whose bit is set in `blocks`.
+#define TILE_MULTICAST(rank) \
+    "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%1], [%0, "
+template <int RANK>
+TILE_DEVICE void tma_multicast(const TensorMap* map, Corner<RANK> corner, u32 destination, u32 barrier, u16 blocks) {
+    TILE_TMA(TILE_MULTICAST, "], [%2], %3;", "l"(map), "r"(destination), "r"(barrier), "h"(blocks))
+}
+
+#define TILE_STORE(rank) "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group [%0, "
+template <int RANK>
+TILE_DEVICE void tma_store(const TensorMap* map, Corner<RANK> corner, u32 source) {
+    TILE_TMA(TILE_STORE, "], [%1];", "l"(map), "r"(source), "n"(0), "n"(0))
+}
+
+// Brings a box into L2. It changes no value, so it may run ahead of earlier kernels' writes.
+#define TILE_PREFETCH(rank) "cp.async.bulk.prefetch.tensor." rank ".L2.global [%0, "
+template <int RANK>
+TILE_DEVICE void tma_prefetch(const TensorMap* map, Corner<RANK> corner) {
+    TILE_TMA(TILE_PREFETCH, "];", "l"(map), "n"(0), "n"(0), "n"(0))
+}
+
+TILE_DEVICE void tma_prefetch_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory"); }
+
+// Closes a group of this thread's stores.
+TILE_DEVICE void tma_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Waits until at most `PENDING` of this thread's groups have yet to read their shared memory.
+template <int PENDING>
+TILE_DEVICE void tma_wait_read() { asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory"); }
+#endif
+
+// A batch of matrices. Its map has only the batch dimensions in `BATCH_MASK`; it is broadcast over the others.
+template <u32 BATCH_MASK>
+struct MappedTensor {
+    static constexpr int RANK = 2 + (BATCH_MASK & 1) + (BATCH_MASK >> 1 & 1) + (BATCH_MASK >> 2 & 1);
+    const TensorMap* map;
+
+    TILE_DEVICE Corner<RANK> corner(i32 inner, i32 outer, const u32* batch) const {
+        Corner<RANK> corner{{inner, outer}};
+        int next = 2;
+        TILE_UNROLL for (int d = 2; d >= 0; --d) {
+            if (BATCH_MASK >> d & 1) corner.at[next++] = batch[d];
+        }
+        return corner;
+    }
+};
+
+}  // namespace tile

@@ -1,0 +1,189 @@
+// Reductions. Each is a state that starts empty, absorbs values, merges with another and finishes; the functions
+// below carry any such state across lanes and warps. `Ops` is generated from the table of scalar operations.
+#pragma once
+#include "access.h"
+
+namespace tile {
+
+// Combines as a tree, which keeps several instructions in flight and rounds less than a chain.
+template <class Ops, int N>
+TILE_DEVICE typename Ops::Value combine_all(const typename Ops::Value* values) {
+    if constexpr (N == 1) return values[0];
+    else return Ops::combine(combine_all<Ops, N / 2>(values), combine_all<Ops, N - N / 2>(values + N / 2));
+}
+
+// Sum, maximum and minimum. In `absorb`, value `n` is at position `first + Axis::offset(n)`.
+template <class Ops>
+struct Fold : Ops {
+    using Value = typename Ops::Value;
+    alignas(sizeof(Value) < 4 ? 4 : sizeof(Value)) Value value = Ops::identity();
+
+    template <class Axis, int N>
+    TILE_DEVICE void absorb(const Value* values, i64) { value = Ops::combine(value, combine_all<Ops, N>(values)); }
+    TILE_DEVICE void merge(const Fold& other) { value = Ops::combine(value, other.value); }
+    TILE_DEVICE Value finish() const { return value; }
+};
+
+// Only one thread ever finds the position, so merging is a sum with zeros.
+template <class Ops>
+struct Pick : Fold<Ops> {
+    template <class Axis, int N>
+    TILE_DEVICE void absorb(const typename Ops::Value* values, i64 first, i64 wanted) {
+        if (u64(wanted - first) > Axis::offset(N - 1)) return;
+        TILE_UNROLL for (int n = 0; n < N; ++n) {
+            if (int(wanted - first) == Axis::offset(n)) this->value = values[n];
+        }
+    }
+};
+
+template <class Ops>
+struct ArgExtreme : Ops {
+    using Value = typename Ops::Value;
+    static constexpr i64 NOWHERE = ~0ull >> 1;
+    i64 position = NOWHERE;
+    Value value = Ops::identity();
+
+    // Whether `a` is the extreme of the two, or as good as it; a NaN is beyond every number.
+    TILE_DEVICE static bool reaches(Value a, Value b) { return a != a || Ops::combine(a, b) == a; }
+
+    template <class Axis, int N>
+    TILE_DEVICE void absorb(const Value* values, i64 first) {
+        const Value extreme = combine_all<Ops, N>(values);
+        int offset = Axis::offset(N - 1);
+        if (extreme == extreme) {
+            TILE_UNROLL for (int n = N - 2; n >= 0; --n) offset = values[n] == extreme ? Axis::offset(n) : offset;
+        } else {
+            TILE_UNROLL for (int n = N - 2; n >= 0; --n) offset = values[n] != values[n] ? Axis::offset(n) : offset;
+        }
+        // A thread meets its positions in ascending order, so a tie keeps the earlier one.
+        if (!reaches(value, extreme) || position == NOWHERE) value = extreme, position = first + offset;
+    }
+
+    TILE_DEVICE void merge(const ArgExtreme& other) {
+        const bool wins = !reaches(value, other.value) || (reaches(other.value, value) && other.position < position);
+        if (wins) value = other.value, position = other.position;
+    }
+
+    TILE_DEVICE i64 finish() const { return position; }
+};
+
+template <class Ops>
+struct LogSumExp : Ops {
+    using Value = typename Ops::Value;
+    Value largest = Ops::identity(), sum = 0;  // the sum of exp(x - shift(largest))
+
+    // Subtracting an infinity would turn it into a NaN.
+    TILE_DEVICE static Value shift(Value largest) { return largest - largest == 0 ? largest : 0; }
+    TILE_DEVICE Value sum_shifted_by(Value by) const { return sum * Ops::exponential(largest - by); }
+
+    template <class Axis, int N>
+    TILE_DEVICE void absorb(const Value* values, i64) {
+        const Value raised = Ops::combine(largest, combine_all<Ops, N>(values)), by = shift(raised);
+        Value added = 0;
+        TILE_UNROLL for (int n = 0; n < N; ++n) added += Ops::exponential(values[n] - by);
+        sum = sum_shifted_by(by) + added;
+        largest = raised;
+    }
+
+    TILE_DEVICE void merge(const LogSumExp& other) {
+        const Value raised = Ops::combine(largest, other.largest), by = shift(raised);
+        sum = sum_shifted_by(by) + other.sum_shifted_by(by);
+        largest = raised;
+    }
+
+    TILE_DEVICE Value finish() const { return Ops::logarithm(sum) + shift(largest); }
+};
+
+// Absorbs a thread's `N` values from its `n0`th on. The thread's first position is `first`, and the axis ends `left`
+// after it; what lies beyond counts as the identity, since an epilogue makes padding non-zero.
+template <class Axis, int N, class State, class... Wanted>
+TILE_DEVICE void absorb(State& state, typename State::Value* values, int n0, i64 first, int left, Wanted... wanted) {
+    if (Axis::offset(n0 + N - 1) >= left) {
+        TILE_UNROLL for (int n = 0; n < N; ++n) {
+            if (Axis::offset(n0 + n) >= left) values[n] = State::identity();
+        }
+    }
+    state.template absorb<Axis, N>(values, first + Axis::offset(n0), wanted...);
+}
+
+// Gives each lane the merge over all lanes that differ from it only in the bits of `MASK`.
+template <u32 MASK, class State>
+TILE_DEVICE void merge_lanes(State& state, u32 lane) {
+    if constexpr (MASK != 0) {
+        state.merge(shuffle(state, lane ^ (MASK & -MASK)));
+        merge_lanes<MASK & (MASK - 1)>(state, lane);
+    }
+}
+
+// Merges `N` states over the lanes of `MASK`, and has exactly one lane call `share(n, state)` for each. Partners
+// split the states between them at every bit, so it takes about `N` shuffles in all and not `N` for each bit.
+template <u32 MASK, class State, int N, class Share>
+TILE_DEVICE void merge_and_share(State (&states)[N], u32 lane, Share share, int first = 0) {
+    constexpr u32 BIT = MASK & -MASK;
+    if constexpr (MASK != 0 && N % 2 == 0) {
+        const bool upper = lane & BIT;
+        State halves[N / 2];
+        TILE_UNROLL for (int n = 0; n < N / 2; ++n) {
+            const State low = states[n], high = states[n + N / 2];
+            halves[n] = upper ? high : low;
+            halves[n].merge(shuffle(upper ? low : high, lane ^ BIT));
+        }
+        merge_and_share<MASK - BIT>(halves, lane, share, first + (upper ? N / 2 : 0));
+    } else {
+        TILE_UNROLL for (int n = 0; n < N; ++n) {
+            merge_lanes<MASK>(states[n], lane);
+            if ((lane & MASK) == 0) share(first + n, states[n]);
+        }
+    }
+}
+
+// The merge of `read(warp)` over `WARPS` warps. The lanes of `MASK` all want it, so they split the work if it is much.
+template <int WARPS, u32 MASK, class Read>
+TILE_DEVICE auto merge_warps(u32 lane, Read read) {
+    constexpr u32 PLACE = MASK & -MASK;
+    if constexpr (WARPS > 4 && MASK != 0 && ((MASK + PLACE) & MASK) == 0) {
+        constexpr int LANES = MASK / PLACE + 1;
+        decltype(read(0)) state;
+        TILE_UNROLL for (int first = 0; first < WARPS; first += LANES) {
+            const int warp = first + lane / PLACE % LANES;
+            if (warp < WARPS) state.merge(read(warp));
+        }
+        merge_lanes<MASK>(state, lane);
+        return state;
+    } else {
+        auto state = read(0);
+        TILE_UNROLL for (int warp = 1; warp < WARPS; ++warp) state.merge(read(warp));
+        return state;
+    }
+}
+
+// Two buffers of `BYTES` through which warps pass states. Rounds alternate between them, so a fast warp can start the
+// next round while a slow one still reads the last, and one barrier a round is enough.
+template <int BYTES>
+struct ExchangeBuffers {
+    u8* area;
+    u32 round = 0;
+
+    TILE_DEVICE u8* filling() const { return area + round % 2 * BYTES; }
+
+    // Reads from the round that was last completed.
+    template <class State>
+    TILE_DEVICE State get(int offset) const { return *reinterpret_cast<const State*>(area + (~round & 1) * BYTES + offset); }
+};
+
+template <class Block, int BYTES>
+struct BlockExchange : ExchangeBuffers<BYTES> {
+    Block& block;
+
+    TILE_DEVICE BlockExchange(Block& block, u8* area) : ExchangeBuffers<BYTES>{area}, block(block) {}
+
+    template <class State>
+    TILE_DEVICE void put(int offset, const State& state) { *reinterpret_cast<State*>(this->filling() + offset) = state; }
+
+    TILE_DEVICE void complete(int) {
+        block.sync();
+        ++this->round;
+    }
+};
+
+}  // namespace tile

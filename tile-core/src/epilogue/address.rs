@@ -1,0 +1,98 @@
+//! Device expressions for coordinates and addresses.
+
+use super::Phases;
+use crate::emit::KernelBuilder;
+use crate::layout::sum;
+use crate::program::{Access, Coordinate, Grain, Source, Span, Step, Term};
+
+/// The expression for a term's stride, in elements.
+pub fn stride(access: &Access, term: &Term, builder: &mut KernelBuilder) -> String {
+    let along = match term.coordinate.source {
+        Source::Batch(dimension) => format!("batch{dimension}"),
+        Source::Row => "row".into(),
+        Source::Column => "column".into(),
+        Source::Depth => "depth".into(),
+        Source::Value(_) => "index".into(),
+        Source::RowPart | Source::ColumnPart => "part".into(),
+    };
+    let name = format!("{}_{along}_stride", builder.buffer_name(access.buffer));
+    if term.stride == 1 { "1".into() } else { builder.pass_size(&name, term.stride) }
+}
+
+/// The expression for the address of the block's batch entry: the terms of the batch dimensions, and no others.
+pub fn batch_pointer(access: &Access, builder: &mut KernelBuilder) -> String {
+    pointer(access, builder, |coordinate| match coordinate.source {
+        Source::Batch(dimension) => Some(stepped(format!("i64(block.batch({dimension}))"), &coordinate.steps)),
+        _ => None,
+    })
+}
+
+fn pointer(access: &Access, builder: &mut KernelBuilder, position: impl Fn(&Coordinate) -> Option<String>) -> String {
+    let mut terms = vec![builder.pass_address(access)];
+    for term in &access.terms {
+        if let Some(position) = position(&term.coordinate) {
+            let stride = stride(access, term, builder);
+            terms.push(if stride == "1" { position } else { format!("{position} * {stride}") });
+        }
+    }
+    sum(terms)
+}
+
+fn stepped(position: String, steps: &[Step]) -> String {
+    steps.iter().fold(position, |position, step| match step {
+        Step::Divide(width) => format!("i64(u64({position}) / {width})"),
+        Step::Cycle(width) => format!("i64(u64({position}) % {width})"),
+        Step::Swap(width) => format!("swapped<{width}>({position})"),
+    })
+}
+
+impl Phases<'_> {
+    /// The expression for a coordinate of the fragment's element `i`, `j`.
+    pub(super) fn coordinate(&self, coordinate: &Coordinate) -> String {
+        let position = match coordinate.source {
+            Source::Batch(dimension) => format!("i64(block.batch({dimension}))"),
+            Source::Row => "(row + Rows::offset(i))".into(),
+            Source::Column => match coordinate.steps[..] {
+                // Every tile starts a cycle, so the place in it is a constant away from the thread's own.
+                [Step::Cycle(width), ref later @ ..] if self.layout.columns.within(width).is_some() => {
+                    return stepped(format!("i64(thread_column % {width} + Columns::offset(j) % {width})"), later);
+                }
+                _ => "(column + Columns::offset(j))".into(),
+            },
+            Source::Value(value) => self.at(value),
+            Source::RowPart => "i64(block.row_part())".into(),
+            Source::ColumnPart => "i64(block.column_part())".into(),
+            Source::Depth => unreachable!("only a product's operands have depth"),
+        };
+        stepped(position, &coordinate.steps)
+    }
+
+    /// The expression for the address of the element `i`, `j`.
+    pub(super) fn pointer(&self, access: &Access, builder: &mut KernelBuilder) -> String {
+        pointer(access, builder, |coordinate| Some(self.coordinate(coordinate)))
+    }
+
+    /// The conditions under which the element `i`, `j` of something with this span is inside the domain.
+    pub(super) fn inside(&self, span: Span) -> Vec<String> {
+        let rows = (span.rows != Grain::Whole).then(|| "Rows::offset(i) < rows_left".into());
+        let columns = match span.columns {
+            Grain::Whole => None,
+            Grain::EACH => Some("Columns::offset(j) < columns_left".into()),
+            // The thread's own column may be past the end while its group still starts inside.
+            Grain::Run(width) => Some(format!("Columns::offset(j) - thread_column % {width} < columns_left")),
+        };
+        rows.into_iter().chain(columns).collect()
+    }
+
+    /// The conditions under which an access, made at the points of `span`, has an element to touch.
+    pub(super) fn reachable(&self, access: &Access, span: Span) -> Vec<String> {
+        let mut conditions = self.inside(span);
+        conditions.extend(access.values().map(|value| format!("{} >= 0", self.at(value))));
+        conditions
+    }
+}
+
+/// The expression that holds when all of `conditions` do.
+pub(super) fn all(conditions: &[String]) -> String {
+    if conditions.is_empty() { "true".into() } else { conditions.join(" && ") }
+}

@@ -1,0 +1,78 @@
+//! The one epilogue emitter, which every main loop on every GPU shares.
+//!
+//! A program is first lowered to [`Phases`], so that a planner can budget its registers and shared memory. [`emit`]
+//! then writes `template <class Block> void run_tiles(const Arguments& args, Block& block)`, which each thread of the
+//! layout calls. The main loop supplies `Block`:
+//!
+//! | Member | Meaning |
+//! |---|---|
+//! | `lane`, `warp`, `rank` | The `u32` ids that the layout's digits are taken from; `rank` only if it has block digits. |
+//! | `bool next_work()` | Moves to the next work item, at first to the first. |
+//! | `bool next_tile()` | Moves along the item's rows to its next tile. Only [`Coverage::Walk`] calls it. |
+//! | `batch(d)`, `row()`, `column()` | The tile's batch coordinates, and its first row and column as `i64`. |
+//! | `row_part()`, `column_part()` | Where the item's partial reductions go. |
+//! | `multiply()` | Runs the products. On the result, `at(accumulator, i, j)` may be read any number of times. |
+//! | `sync()`, `exchange_area()` | A barrier for the layout's warps, and [`Phases::exchange_bytes`] of shared memory. |
+//! | `exchange_barriers()` | With block digits: two mbarriers that expect one arrival, ready in the whole cluster. |
+
+pub mod address;
+mod phases;
+mod reduce;
+mod sweep;
+mod value;
+mod work;
+
+pub use phases::{Coverage, Phases, Unsupported};
+pub use work::emit;
+
+use crate::element::ElementType;
+use crate::emit::{Code, KernelBuilder};
+use crate::program::Access;
+
+/// How a main loop wants the tensors of its epilogue moved.
+pub trait Transfers {
+    /// The rows and columns of the fragment that are worked on at once. Each must follow the register digits.
+    fn step(&self) -> [u32; 2];
+
+    /// The code for one tensor, or `None` to have it moved an element at a time, which suits any access.
+    fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer>;
+}
+
+/// A tensor that changes from column to column, and whose address does not depend on any value that does.
+#[derive(Debug)]
+pub struct Request<'a> {
+    pub access: &'a Access,
+    pub direction: Direction,
+    /// Whether it also changes from row to row. A store always does.
+    pub per_row: bool,
+    /// The array of one step's elements, `[rows][columns]`, with one row unless `per_row`. It is unique to the request.
+    pub fragment: &'a str,
+    /// The array's type: the tensor's, or `f32` for a store that is to round it to a narrow float.
+    pub element: ElementType,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Load,
+    Store,
+}
+
+/// The code that moves one tensor.
+///
+/// All of it sees `args`, `block`, the thread's first position in the tile (`thread_row`, `thread_column`), and
+/// `Rows::offset(i)` and `Columns::offset(j)` from there. The code for each tile also sees that position in the
+/// domain (`row`, `column`) and how far the domain goes on from it (`rows_left`, `columns_left`).
+#[derive(Debug, Default)]
+pub struct Transfer {
+    /// Before the first work item.
+    pub setup: Code,
+    /// For each tile, before its products.
+    pub before_product: Code,
+    /// For each tile, after its products.
+    pub after_product: Code,
+    /// Fills or drains the fragment for the step that starts at `i0`, `j0`. Steps go down the rows, then across the
+    /// columns; a tensor that is not `per_row` is read once for each `j0`, with no `i0`.
+    pub step: Code,
+    /// After the last work item.
+    pub teardown: Code,
+}

@@ -1,0 +1,312 @@
+//! Decides when each value of a program is computed, and what stays in registers meanwhile.
+//!
+//! A value is *fine* if it changes from column to column, and *coarse* otherwise. Fine values are computed in sweeps
+//! over the fragment. A reduction or a swap needs its whole input first, so it ends a sweep; the coarse values that
+//! follow from it are computed before the next.
+
+use super::reduce::{self, Scope};
+use crate::element::ElementType;
+use crate::graph::Over;
+use crate::layout::{Digits, Holder, Layout};
+use crate::program::{Access, Grain, Program, Reduce, Span, Store, ValueId, ValueOp};
+use crate::scalar::ScalarOp;
+
+/// How the tiles of a work item cover its rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// An item is one tile. If the program reduces over columns, that tile holds whole rows.
+    Tile,
+    /// An item is a run of tiles along its rows, over which reductions keep a running state.
+    Walk,
+}
+
+/// A value that cannot be computed in a layout, so that the program must be cut there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unsupported {
+    /// A group reduction whose groups straddle the layout's digits.
+    Groups(ValueId),
+    /// A swap whose blocks straddle the layout's digits, or lie in different warps.
+    Swap(ValueId),
+    /// A value that needs a reduction which is not complete until the work item ends.
+    Unfinished(ValueId),
+}
+
+/// The level of a value that is known only once a work item has seen all its tiles.
+pub(super) const AFTER_WALK: usize = usize::MAX;
+
+/// A program, ordered for one layout.
+#[derive(Debug)]
+pub struct Phases<'a> {
+    pub program: &'a Program,
+    pub layout: Layout,
+    pub coverage: Coverage,
+    /// Each value's span, widened to what the layout can exploit.
+    pub(super) spans: Vec<Span>,
+    /// The number of sweeps that must end before each value is known.
+    pub(super) levels: Vec<usize>,
+    pub(super) sweeps: Vec<Sweep>,
+    /// The first and last sweep that needs each value that stays in registers.
+    pub(super) kept: Vec<Option<(usize, usize)>>,
+}
+
+/// One pass over the fragment.
+#[derive(Debug, Default)]
+pub(super) struct Sweep {
+    /// The fine values that it computes or takes from an earlier sweep, in order.
+    pub values: Vec<ValueId>,
+    /// The reductions that it feeds.
+    pub reductions: Vec<ValueId>,
+    /// The positions of the stores that it makes.
+    pub stores: Vec<usize>,
+}
+
+impl<'a> Phases<'a> {
+    pub fn new(program: &'a Program, layout: Layout, coverage: Coverage) -> Result<Self, Unsupported> {
+        let (spans, levels, sweeps) = Default::default();
+        let mut phases =
+            Self { program, layout, coverage, spans, levels, sweeps, kept: vec![None; program.values.len()] };
+        for id in phases.ids() {
+            phases.classify(id)?;
+        }
+        phases.fill_sweeps();
+        Ok(phases)
+    }
+
+    pub(super) fn ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
+        (0..self.program.values.len()).map(ValueId)
+    }
+
+    fn classify(&mut self, id: ValueId) -> Result<(), Unsupported> {
+        let op = &self.program[id].op;
+        let mut span = self.widened(op.span(&self.spans));
+        let mut level = op.operands().iter().map(|operand| self.levels[operand.0]).max().unwrap_or(0);
+        if level == AFTER_WALK && (span.columns != Grain::Whole || matches!(op, ValueOp::Reduce(_))) {
+            return Err(Unsupported::Unfinished(id));
+        }
+        match *op {
+            ValueOp::Reduce(Reduce { over, partial, .. }) => match over {
+                Over::Groups(_) if span.columns == Grain::EACH => return Err(Unsupported::Groups(id)),
+                Over::Rows if !partial => return Err(Unsupported::Unfinished(id)),
+                Over::Columns if partial || self.coverage == Coverage::Walk => level = AFTER_WALK,
+                _ => level += 1,
+            },
+            ValueOp::SwapColumns(_, width) => {
+                self.swap(width).filter(|_| level != AFTER_WALK).ok_or(Unsupported::Swap(id))?;
+                (span, level) = (Span::FULL, level + 1);
+            }
+            _ => {}
+        }
+        self.spans.push(span);
+        self.levels.push(level);
+        Ok(())
+    }
+
+    fn widened(&self, span: Span) -> Span {
+        let rows = if span.rows == Grain::Whole { Grain::Whole } else { Grain::EACH };
+        match span.columns {
+            Grain::Run(width) if self.layout.columns.within(width).is_none() => Span { rows, columns: Grain::EACH },
+            columns => Span { rows, columns },
+        }
+    }
+
+    /// What tells neighbouring blocks of `width` columns apart, and the digits within such a block.
+    pub(super) fn swap(&self, width: usize) -> Option<(Holder, Digits)> {
+        let (block, pair) = (self.layout.columns.within(width)?, self.layout.columns.within(width.checked_mul(2)?)?);
+        if pair.registers() > block.registers() {
+            Some((Holder::Register, block))
+        } else {
+            (pair.lanes() > block.lanes()).then(|| (Holder::Lane(pair.lane_mask() ^ block.lane_mask()), block))
+        }
+    }
+
+    fn fill_sweeps(&mut self) {
+        // The values that each sweep must produce, whatever later sweeps want.
+        let mut roots: Vec<(usize, ValueId)> = Vec::new();
+        for id in self.ids() {
+            let level = self.program[id].op.operands().iter().map(|operand| self.levels[operand.0]).max().unwrap_or(0);
+            match self.program[id].op {
+                ValueOp::Reduce(Reduce { input, .. }) => {
+                    self.sweep(level).reductions.push(id);
+                    roots.push((level, input));
+                }
+                ValueOp::SwapColumns(input, _) => roots.push((level, input)),
+                _ => {}
+            }
+        }
+        for (position, store) in self.program.stores.iter().enumerate() {
+            if self.store_span(store).columns == Grain::EACH
+                && self.reduction(store.value).is_none_or(|r| r.over != Over::Rows)
+            {
+                let level = self.store_level(store);
+                self.sweep(level).stores.push(position);
+                roots.extend(store.access.values().chain([self.stored(store)]).map(|value| (level, value)));
+            }
+        }
+        self.sweep(roots.iter().map(|&(level, _)| level).max().unwrap_or(0));
+
+        let costly = self.costly();
+        let mut first_sweep: Vec<Option<usize>> = vec![None; costly.len()];
+        for sweep in 0..self.sweeps.len() {
+            let mut wanted = vec![false; costly.len()];
+            roots.iter().filter(|&&(level, _)| level == sweep).for_each(|(_, root)| wanted[root.0] = true);
+            for id in self.ids().rev() {
+                if !wanted[id.0] || !self.is_fine(id) {
+                    continue;
+                }
+                self.sweeps[sweep].values.push(id);
+                let first = *first_sweep[id.0].get_or_insert(sweep);
+                match self.program[id].op {
+                    _ if first < sweep && costly[id.0] => self.kept[id.0] = Some((first, sweep)),
+                    ValueOp::SwapColumns(input, _) => {
+                        self.kept[input.0] = first_sweep[input.0].map(|first| (first, sweep))
+                    }
+                    ref op => op.operands().iter().for_each(|operand| wanted[operand.0] = true),
+                }
+            }
+            self.sweeps[sweep].values.reverse();
+        }
+    }
+
+    fn sweep(&mut self, level: usize) -> &mut Sweep {
+        self.sweeps.resize_with(self.sweeps.len().max(level + 1), Sweep::default);
+        &mut self.sweeps[level]
+    }
+
+    /// Which values are worth keeping: those that come from a product or from a whole tile of memory.
+    fn costly(&self) -> Vec<bool> {
+        let mut costly: Vec<bool> = Vec::new();
+        for (value, &span) in self.program.values.iter().zip(&self.spans) {
+            let source = matches!(value.op, ValueOp::Accumulator(_) | ValueOp::Load(_) | ValueOp::SwapColumns(..));
+            costly.push(span == Span::FULL && (source || value.op.operands().iter().any(|operand| costly[operand.0])));
+        }
+        costly
+    }
+
+    pub(super) fn is_fine(&self, id: ValueId) -> bool {
+        self.spans[id.0].columns == Grain::EACH
+    }
+
+    pub(super) fn reduction(&self, id: ValueId) -> Option<&'a Reduce> {
+        if let ValueOp::Reduce(reduce) = &self.program[id].op { Some(reduce) } else { None }
+    }
+
+    /// The points at which a store has to be considered.
+    pub(super) fn store_span(&self, store: &Store) -> Span {
+        self.widened(store.access.span(&self.spans)).join(self.spans[store.value.0])
+    }
+
+    pub(super) fn store_level(&self, store: &Store) -> usize {
+        store.access.values().map(|value| self.levels[value.0]).fold(self.levels[store.value.0], usize::max)
+    }
+
+    /// What a sweep hands to a store: its value, but still in `f32` if that is only being rounded, since rounding two
+    /// at a time takes half the instructions.
+    pub(super) fn stored(&self, store: &Store) -> ValueId {
+        match &self.program[store.value].op {
+            ValueOp::Map(ScalarOp::Cast, _, operands)
+                if store.access.element.is_narrow_float() && self.program[operands[0]].element == ElementType::F32 =>
+            {
+                operands[0]
+            }
+            _ => store.value,
+        }
+    }
+
+    /// Whether a main loop is asked how to move this access.
+    pub(super) fn is_transferable(&self, access: &Access) -> bool {
+        access.span(&self.spans).columns == Grain::EACH && !access.values().any(|value| self.is_fine(value))
+    }
+
+    /// The loads that a main loop is asked to move, once for each sweep that makes them, and whether each is per row.
+    pub fn transferred_loads(&self) -> impl Iterator<Item = (&'a Access, bool)> + '_ {
+        self.sweeps.iter().enumerate().flat_map(move |(number, sweep)| {
+            sweep.values.iter().filter_map(move |&id| match &self.program[id].op {
+                ValueOp::Load(access) if self.is_transferable(access) && !self.is_recalled(id, number) => {
+                    Some((access, self.spans[id.0].rows != Grain::Whole))
+                }
+                _ => None,
+            })
+        })
+    }
+
+    /// Whether a sweep takes this value from an earlier one.
+    pub(super) fn is_recalled(&self, id: ValueId, sweep: usize) -> bool {
+        self.kept[id.0].is_some_and(|(first, _)| first < sweep)
+    }
+
+    /// The shape of a thread's array for a coarse span, and the fragment's columns that share each entry.
+    pub(super) fn coarse_shape(&self, span: Span) -> ([u32; 2], u32) {
+        let rows = if span.rows == Grain::Whole { 1 } else { self.layout.rows.registers() };
+        let run = self.run(span.columns).registers();
+        ([rows, self.layout.columns.registers() / run], run)
+    }
+
+    /// The digits within one run of columns.
+    pub(super) fn run(&self, grain: Grain) -> Digits {
+        match grain {
+            Grain::Run(width) => self.layout.columns.within(width).expect("spans are widened to the layout"),
+            Grain::Whole => self.layout.columns.clone(),
+        }
+    }
+
+    /// The registers of each thread that hold whole fragments at once, at the fullest moment.
+    pub fn fragment_registers(&self) -> u32 {
+        let words = |element: ElementType| element.bytes().div_ceil(4) as u32;
+        let after = |sweep: usize| {
+            let live = |id: &ValueId| match self.program[*id].op {
+                ValueOp::Accumulator(_) => self.last_use(*id) > Some(sweep),
+                _ => self.kept[id.0].is_some_and(|(first, last)| first <= sweep && sweep < last),
+            };
+            self.ids().filter(live).map(|id| words(self.program[id].element)).sum()
+        };
+        let accumulators = self.program.accumulators.iter().map(|accumulator| words(accumulator.element)).sum();
+        (0..self.sweeps.len()).map(after).fold(accumulators, u32::max) * self.layout.registers()
+    }
+
+    fn last_use(&self, id: ValueId) -> Option<usize> {
+        let swept = self.sweeps.iter().rposition(|sweep| sweep.values.binary_search(&id).is_ok());
+        swept.max(self.kept[id.0].map(|(_, last)| last))
+    }
+
+    /// The registers of each thread that hold coarse values and reduction states during a sweep, at the most.
+    pub fn coarse_registers(&self) -> u32 {
+        let during = |sweep: &Sweep| {
+            let mut used: Vec<ValueId> = sweep.values.iter().flat_map(|&id| self.program[id].op.operands()).collect();
+            used.extend(&sweep.reductions);
+            used.retain(|&id| !self.is_fine(id) && self.spans[id.0] != Span::UNIFORM);
+            used.sort_unstable();
+            used.dedup();
+            let registers = |id: ValueId| {
+                let bytes = match self.reduction(id).filter(|_| sweep.reductions.contains(&id)) {
+                    Some(reduce) => reduce::state_bytes(self.program, reduce),
+                    None => self.program[id].element.bytes() as u32,
+                };
+                self.coarse_shape(self.spans[id.0]).0.iter().product::<u32>() * bytes.div_ceil(4)
+            };
+            used.into_iter().map(registers).sum()
+        };
+        self.sweeps.iter().map(during).max().unwrap_or(0)
+    }
+
+    /// The number of passes over the fragment.
+    pub fn sweep_count(&self) -> usize {
+        self.sweeps.len()
+    }
+
+    /// The shared memory through which the warps of the layout combine reductions. It must be 16-byte aligned.
+    pub fn exchange_bytes(&self) -> u32 {
+        2 * (self.round_bytes(Scope::Block) + self.round_bytes(Scope::Cluster))
+    }
+
+    /// The widest scope that any reduction needs, in words for people.
+    pub fn reduction_scope(&self) -> Option<&'static str> {
+        let widest =
+            self.ids().filter_map(|id| self.reduction(id)).map(|reduce| (reduce.partial, self.scope(reduce))).max()?;
+        Some(match widest {
+            (true, _) => "the grid, through partials",
+            (_, Scope::Cluster) => "a cluster",
+            (_, Scope::Block) => "a block",
+            (_, Scope::Warp) => "registers",
+        })
+    }
+}

@@ -1,0 +1,258 @@
+//! The code for reductions: each thread folds what it holds, and states are merged over the smallest scope that holds
+//! the rest.
+
+use super::Phases;
+use super::phases::AFTER_WALK;
+use super::sweep::SweepCode;
+use super::value::apply;
+use crate::element::Number;
+use crate::emit::{Code, KernelBuilder, emit};
+use crate::graph::Over;
+use crate::layout::Digits;
+use crate::program::{Grain, Program, Reduce, ValueId};
+use crate::scalar::{Reduction, ScalarOp};
+
+/// The threads that hold the values of one reduction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    Warp,
+    Block,
+    Cluster,
+}
+
+impl Scope {
+    /// The object through which states travel between warps.
+    fn exchange(self) -> &'static str {
+        if self == Self::Cluster { "cluster_exchange" } else { "block_exchange" }
+    }
+}
+
+/// The size of a reduction's state in `device/reduction.h`.
+pub(super) fn state_bytes(program: &Program, reduce: &Reduce) -> u32 {
+    let value = program[reduce.input].element.bytes().max(4) as u32;
+    match reduce.kind {
+        Reduction::ArgMax | Reduction::ArgMin => 16,
+        Reduction::LogSumExp => 2 * value,
+        _ => value,
+    }
+}
+
+impl Phases<'_> {
+    fn reduce(&self, id: ValueId) -> &Reduce {
+        self.reduction(id).expect("only reductions are listed as such")
+    }
+
+    /// The digits that a reduction folds away.
+    fn folded(&self, reduce: &Reduce) -> Digits {
+        match reduce.over {
+            Over::Rows => self.layout.rows.clone(),
+            Over::Columns => self.run(Grain::Whole),
+            Over::Groups(width) => self.run(Grain::Run(width)),
+        }
+    }
+
+    pub(super) fn scope(&self, reduce: &Reduce) -> Scope {
+        let folded = self.folded(reduce);
+        match reduce.over {
+            _ if folded.blocks() > 1 => Scope::Cluster,
+            // Results go through shared memory even from one warp, to be stored side by side.
+            Over::Rows => Scope::Block,
+            _ if folded.warps() > 1 => Scope::Block,
+            _ => Scope::Warp,
+        }
+    }
+
+    /// The results that one tile gives.
+    fn results(&self, reduce: &Reduce) -> u32 {
+        self.layout.rows.extent() * self.layout.columns.extent() / self.folded(reduce).extent()
+    }
+
+    /// The bytes of states that the warps of a reduction exchange.
+    fn exchanged_bytes(&self, id: ValueId) -> u32 {
+        let reduce = self.reduce(id);
+        self.folded(reduce).warps() * self.results(reduce) * state_bytes(self.program, reduce)
+    }
+
+    /// The reductions that are merged together over `scope` once `level` sweeps have ended, each with its offset in
+    /// the exchange's buffer.
+    fn round(&self, level: usize, scope: Scope) -> impl Iterator<Item = (ValueId, u32)> + '_ {
+        let members = self.sweeps.iter().flat_map(|sweep| &sweep.reductions);
+        let members = members.filter(move |&&id| self.levels[id.0] == level && self.scope(self.reduce(id)) == scope);
+        members.scan(0, |end, &id| {
+            Some((id, std::mem::replace(end, *end + self.exchanged_bytes(id).next_multiple_of(16))))
+        })
+    }
+
+    /// The size of the largest round over `scope`.
+    pub(super) fn round_bytes(&self, scope: Scope) -> u32 {
+        let rounds = (1..=self.sweeps.len()).chain([AFTER_WALK]).flat_map(|level| self.round(level, scope));
+        rounds.map(|(id, offset)| offset + self.exchanged_bytes(id).next_multiple_of(16)).max().unwrap_or(0)
+    }
+
+    /// Defines the state type of each reduction, and declares the exchanges in `setup`.
+    pub(super) fn define_reductions(&self, builder: &mut KernelBuilder, setup: &mut Code) {
+        for &id in self.sweeps.iter().flat_map(|sweep| &sweep.reductions) {
+            builder.include("reduction.h");
+            let definition = self.state_type(id, builder);
+            builder.definitions.append(&definition);
+        }
+        let (block, cluster) = (self.round_bytes(Scope::Block), self.round_bytes(Scope::Cluster));
+        if block > 0 {
+            emit!(setup, "BlockExchange<Block, {block}> block_exchange{{block, block.exchange_area()}};");
+        }
+        if cluster > 0 {
+            builder.include("cluster_exchange.cuh");
+            let (blocks, area) = (self.layout.columns.blocks(), 2 * block);
+            emit!(
+                setup,
+                "ClusterExchange<Block, {cluster}, {blocks}> cluster_exchange{{block, block.exchange_area() + {area}}};"
+            );
+        }
+    }
+
+    fn state_type(&self, id: ValueId, builder: &mut KernelBuilder) -> Code {
+        let &Reduce { kind, input, precision, .. } = self.reduce(id);
+        let element = self.program[input].element;
+        let (state, combine, identity) = match kind {
+            Reduction::Sum => ("Fold", ScalarOp::Add, Number::zero(element)),
+            Reduction::Pick => ("Pick", ScalarOp::Add, Number::zero(element)),
+            Reduction::Max => ("Fold", ScalarOp::Maximum, Number::lowest(element)),
+            Reduction::Min => ("Fold", ScalarOp::Minimum, Number::highest(element)),
+            Reduction::ArgMax => ("ArgExtreme", ScalarOp::Maximum, Number::lowest(element)),
+            Reduction::ArgMin => ("ArgExtreme", ScalarOp::Minimum, Number::highest(element)),
+            Reduction::LogSumExp => ("LogSumExp", ScalarOp::Maximum, Number::lowest(element)),
+        };
+        let mut code = Code::default();
+        let mut function = |name: &str, op, operands: &[_]| {
+            let parameters: Vec<_> = operands.iter().map(|(_, operand)| format!("Value {operand}")).collect();
+            let body = apply(op, element, operands, precision, builder);
+            format!("TILE_DEVICE static Value {name}({}) {{ return {body}; }}", parameters.join(", "))
+        };
+        emit!(code, "struct Operations{} {{\nusing Value = {element};", id.0);
+        emit!(code, "TILE_DEVICE static Value identity() {{ return {}; }}", identity.device_literal());
+        code.line(&function("combine", combine, &[(element, "a"), (element, "b")]));
+        if kind == Reduction::LogSumExp {
+            code.line(&function("exponential", ScalarOp::Exp, &[(element, "a")]));
+            code.line(&function("logarithm", ScalarOp::Ln, &[(element, "a")]));
+        }
+        emit!(code, "}};\nusing State{0} = {state}<Operations{0}>;", id.0);
+        emit!(code, "static_assert(sizeof(State{}) == {});\n", id.0, state_bytes(self.program, self.reduce(id)));
+        code
+    }
+
+    /// Declares the states of the reductions along rows' columns that are known at `level`.
+    pub(super) fn declare_states(&self, level: usize, code: &mut Code) {
+        for id in self.ids().filter(|&id| self.levels[id.0] == level) {
+            if self.reduction(id).is_some_and(|reduce| reduce.over != Over::Rows) {
+                let ([rows, groups], _) = self.coarse_shape(self.spans[id.0]);
+                emit!(code, "State{0} state{0}[{rows}][{groups}];", id.0);
+            }
+        }
+    }
+
+    /// Folds each step's values into the thread's states.
+    pub(super) fn emit_absorb(&self, id: ValueId, [rows, columns]: [u32; 2], parts: &mut SweepCode) {
+        let (reduce, number) = (self.reduce(id), id.0);
+        let (element, input) = (self.program[reduce.input].element, self.at(reduce.input));
+        let code = &mut parts.after_step;
+        if reduce.over == Over::Rows {
+            emit!(parts.before_columns, "State{number} state{number}[{columns}];");
+            emit!(parts.before_step, "{element} folded{number}[{columns}][{rows}];");
+            emit!(parts.element, "folded{number}[dj][di] = {input};");
+            code.unrolled("dj", columns, 1);
+            emit!(code, "absorb<Rows, {rows}>(state{number}[dj], folded{number}[dj], i0, row, rows_left);");
+            code.close(1);
+            return self.emit_scatter(id, &mut parts.after_columns);
+        }
+
+        let span = self.spans[id.0];
+        let Grain::Run(chunk) = Grain::Run(columns as usize).join(Grain::Run(self.coarse_shape(span).1 as usize))
+        else {
+            unreachable!("runs join to a run")
+        };
+        let wanted = reduce.position.map(|position| format!(", {}", self.at(position))).unwrap_or_default();
+        let whole_tiles = self.program.domain.columns.is_multiple_of(self.layout.columns.extent() as usize);
+        let left = if whole_tiles && self.levels[id.0] != AFTER_WALK { "ALL_INSIDE" } else { "columns_left" };
+        emit!(parts.before_step, "{element} folded{number}[{rows}][{columns}];");
+        emit!(parts.element, "folded{number}[di][dj] = {input};");
+        code.unrolled("di", rows, 1);
+        code.unrolled("dj", columns, chunk as u32);
+        emit!(code, "const int i = i0 + di, j = j0 + dj;");
+        let state = format!("state{number}{}", self.coarse_index(span));
+        emit!(code, "absorb<Columns, {chunk}>({state}, folded{number}[di] + dj, j, column, {left}{wanted});");
+        code.close(2);
+    }
+
+    /// The expression for the place in the exchange's buffer of the state that `warp` has for `result`.
+    fn slot(&self, id: ValueId, warp: &str, result: &str) -> String {
+        let reduce = self.reduce(id);
+        let mut round = self.round(self.levels[id.0], self.scope(reduce));
+        let (_, offset) = round.find(|&(member, _)| member == id).expect("a reduction is in its own round");
+        format!("{offset} + (({warp}) * {} + {result}) * {}", self.results(reduce), state_bytes(self.program, reduce))
+    }
+
+    /// Merges a step's column states over the warp, and leaves them for the block to finish.
+    fn emit_scatter(&self, id: ValueId, code: &mut Code) {
+        let rows = &self.layout.rows;
+        let slot = self.slot(id, &rows.warp_number(), "thread_column + Columns::offset(j0 + dj)");
+        emit!(code, "merge_and_share<{}>(state{1}, block.lane, [&](int dj, State{1} state) {{", rows.lane_mask(), id.0);
+        emit!(code, "block_exchange.put({slot}, state);\n}});");
+    }
+
+    /// Merges the states of the reductions that are known at `level`, so that `finish` gives their results.
+    pub(super) fn emit_merges(&self, level: usize, builder: &mut KernelBuilder, code: &mut Code) {
+        for scope in [Scope::Warp, Scope::Block, Scope::Cluster] {
+            let (mut reads, mut bytes) = (Code::default(), 0);
+            for (id, _) in self.round(level, scope) {
+                bytes += self.exchanged_bytes(id);
+                if self.reduce(id).over == Over::Rows {
+                    self.emit_column_partials(id, builder, &mut reads);
+                } else {
+                    self.emit_merge(id, code, &mut reads);
+                }
+            }
+            if scope != Scope::Warp && bytes > 0 {
+                emit!(code, "{}.complete({bytes});", scope.exchange());
+                code.append(&reads);
+            }
+        }
+    }
+
+    fn emit_merge(&self, id: ValueId, writes: &mut Code, reads: &mut Code) {
+        let (reduce, span) = (self.reduce(id), self.spans[id.0]);
+        let (folded, scope) = (self.folded(reduce), self.scope(reduce));
+        let (state, mask) = (format!("state{}{}", id.0, self.coarse_index(span)), folded.lane_mask());
+        let mut merge = format!("merge_lanes<{mask}>({state}, block.lane);");
+        if scope != Scope::Warp {
+            let mut result = "thread_row + Rows::offset(i)".to_string();
+            if let Grain::Run(width) = span.columns {
+                result += &format!(" + (thread_column + Columns::offset(j)) / {width} * {}", self.layout.rows.extent());
+            }
+            let (exchange, slot) = (scope.exchange(), self.slot(id, &folded.warp_number(), &result));
+            merge += &format!("\nif ((block.lane & {mask}) == 0) {exchange}.put({slot}, {state});");
+            let (warps, slot) = (folded.warps(), self.slot(id, "warp", &result));
+            let read = format!("[&](int warp) {{ return {exchange}.template get<State{}>({slot}); }}", id.0);
+            self.for_each(span, &format!("{state} = merge_warps<{warps}, {mask}>(block.lane, {read});"), reads);
+        }
+        self.for_each(span, &merge, writes);
+    }
+
+    /// Stores what the block has of a reduction over rows, with the tile's columns dealt out among its threads.
+    fn emit_column_partials(&self, id: ValueId, builder: &mut KernelBuilder, code: &mut Code) {
+        let (rows, columns) = (&self.layout.rows, &self.layout.columns);
+        let lanes = rows.lanes() * columns.lanes();
+        let threads = lanes * rows.warps() * columns.warps() / columns.blocks();
+        let own = columns.extent() / columns.blocks();
+        let first = if columns.blocks() > 1 { format!("block.rank * {own}") } else { "0".into() };
+        emit!(code, "for (int n = block.warp * {lanes} + block.lane; n < {own}; n += {threads}) {{");
+        emit!(code, "const i64 column = block.column() + {first} + n;\nconstexpr int j = 0;");
+        let slot = self.slot(id, "warp", &format!("{first} + n"));
+        let read = format!("[&](int warp) {{ return block_exchange.template get<State{}>({slot}); }}", id.0);
+        emit!(code, "const auto result = merge_warps<{}, 0>(0, {read}).finish();", rows.warps());
+        for store in self.program.stores.iter().filter(|store| store.value == id) {
+            let pointer = self.pointer(&store.access, builder);
+            emit!(code, "if (column < args.columns && block.row() < args.rows) *({pointer}) = result;");
+        }
+        code.close(1);
+    }
+}

@@ -1,0 +1,125 @@
+//! The code for one pass over a thread's fragment, a step at a time.
+
+use super::value::apply;
+use super::{Direction, Phases, Request, Transfer, Transfers};
+use crate::emit::{Code, KernelBuilder, emit};
+use crate::program::{Grain, Span, Store, ValueId, ValueOp};
+use crate::scalar::{Precision, ScalarOp};
+
+/// The places in a sweep's loops where code can go.
+#[derive(Default)]
+pub(super) struct SweepCode {
+    pub before_columns: Code,
+    pub before_step: Code,
+    /// For each element `i`, `j`, which is `di`, `dj` within the step.
+    pub element: Code,
+    pub after_step: Code,
+    pub after_columns: Code,
+}
+
+/// Writes sweeps, and collects the transfers that they ask for.
+pub(super) struct Sweeper<'a, 'b> {
+    pub phases: &'a Phases<'a>,
+    pub transfers: &'a mut dyn Transfers,
+    pub builder: &'a mut KernelBuilder<'b>,
+    pub granted: Vec<Transfer>,
+}
+
+impl Sweeper<'_, '_> {
+    pub fn emit(&mut self, number: usize, code: &mut Code) {
+        let (phases, step) = (self.phases, self.transfers.step());
+        let (rows, columns) = (phases.layout.rows.registers(), phases.layout.columns.registers());
+        let sweep = &phases.sweeps[number];
+        let mut parts = SweepCode::default();
+        for &id in &sweep.values {
+            let (element, expression) = (phases.program[id].element, self.value(id, number, &mut parts));
+            emit!(parts.element, "const {element} v{} = {expression};", id.0);
+            if phases.kept[id.0].is_some_and(|(first, _)| first == number) {
+                emit!(code, "{element} kept{}[{rows}][{columns}];", id.0);
+                emit!(parts.element, "kept{0}[i][j] = v{0};", id.0);
+            }
+        }
+        for &position in &sweep.stores {
+            self.store(position, &phases.program.stores[position], &mut parts);
+        }
+        for &id in &sweep.reductions {
+            phases.emit_absorb(id, step, &mut parts);
+        }
+
+        code.unrolled("j0", columns, step[1]);
+        code.append(&parts.before_columns);
+        code.unrolled("i0", rows, step[0]);
+        code.append(&parts.before_step);
+        self.for_each_element(&parts.element, code);
+        code.append(&parts.after_step);
+        code.close(1);
+        code.append(&parts.after_columns);
+        code.close(1);
+    }
+
+    fn for_each_element(&self, body: &Code, code: &mut Code) {
+        let [rows, columns] = self.transfers.step();
+        code.unrolled("dj", columns, 1);
+        code.unrolled("di", rows, 1);
+        emit!(code, "[[maybe_unused]] const int i = i0 + di, j = j0 + dj;");
+        code.append(body);
+        code.close(2);
+    }
+
+    fn value(&mut self, id: ValueId, sweep: usize, parts: &mut SweepCode) -> String {
+        let value = &self.phases.program[id];
+        if self.phases.is_recalled(id, sweep) {
+            return format!("kept{}[i][j]", id.0);
+        }
+        if let ValueOp::Load(access) = &value.op
+            && self.phases.is_transferable(access)
+        {
+            let per_row = self.phases.spans[id.0].rows != Grain::Whole;
+            let fragment = &format!("in{}_{sweep}", id.0);
+            let request = Request { access, direction: Direction::Load, per_row, fragment, element: value.element };
+            if let Some(transfer) = self.transfers.transfer(&request, self.builder) {
+                let [rows, columns] = self.transfers.step();
+                let (place, rows, row) =
+                    if per_row { (&mut parts.before_step, rows, "di") } else { (&mut parts.before_columns, 1, "0") };
+                emit!(place, "{} {fragment}[{rows}][{columns}];", value.element);
+                place.append(&transfer.step);
+                self.granted.push(transfer);
+                return format!("{fragment}[{row}][dj]");
+            }
+        }
+        self.phases.expression(id, self.builder)
+    }
+
+    fn store(&mut self, position: usize, store: &Store, parts: &mut SweepCode) {
+        let (phases, access) = (self.phases, &store.access);
+        let source = phases.stored(store);
+        let element = phases.program[source].element;
+        let write = |value: &str, builder: &mut KernelBuilder| {
+            if element == access.element {
+                return phases.store(store, value, builder);
+            }
+            let rounded = apply(ScalarOp::Cast, access.element, &[(element, value)], Precision::Exact, builder);
+            phases.store(store, &rounded, builder)
+        };
+        if !phases.is_transferable(access) {
+            return parts.element.line(&write(&phases.at(source), self.builder));
+        }
+
+        // Holding a step's stores back lets the compiler start all its loads first.
+        let ([rows, columns], fragment) = (self.transfers.step(), &format!("out{position}"));
+        emit!(parts.before_step, "{element} {fragment}[{rows}][{columns}];");
+        emit!(parts.element, "{fragment}[di][dj] = {};", phases.at(source));
+        let request = Request { access, direction: Direction::Store, per_row: true, fragment, element };
+        let distinct = access.span(&phases.program.spans()) == Span::FULL;
+        match distinct.then(|| self.transfers.transfer(&request, self.builder)).flatten() {
+            Some(transfer) => {
+                parts.after_step.append(&transfer.step);
+                self.granted.push(transfer);
+            }
+            None => {
+                let statement = write(&format!("{fragment}[di][dj]"), self.builder).into();
+                self.for_each_element(&statement, &mut parts.after_step);
+            }
+        }
+    }
+}

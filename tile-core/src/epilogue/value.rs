@@ -1,0 +1,136 @@
+//! The code for one value or one store, at the fragment's element `i`, `j`.
+
+use super::Phases;
+use super::address::all;
+use crate::element::ElementType;
+use crate::emit::{Code, KernelBuilder, emit};
+use crate::layout::Holder;
+use crate::program::{Grain, Source, Span, Store, ValueId, ValueOp};
+use crate::scalar::{Precision, ScalarOp};
+
+/// The expression for a scalar operation, whose header becomes part of the source.
+pub(super) fn apply(
+    op: ScalarOp,
+    result: ElementType,
+    operands: &[(ElementType, &str)],
+    precision: Precision,
+    builder: &mut KernelBuilder,
+) -> String {
+    builder.include(op.header(result, precision));
+    op.device_expression(result, operands, precision)
+}
+
+impl Phases<'_> {
+    /// The expression that reads a value which has been computed.
+    pub(super) fn at(&self, id: ValueId) -> String {
+        let span = self.spans[id.0];
+        if self.is_fine(id) || span == Span::UNIFORM {
+            return format!("v{}", id.0);
+        }
+        format!("v{}{}", id.0, self.coarse_index(span))
+    }
+
+    /// The subscripts of the element `i`, `j` in the array of a coarse value.
+    pub(super) fn coarse_index(&self, span: Span) -> String {
+        let row = if span.rows == Grain::Whole { "0" } else { "i" };
+        match self.coarse_shape(span) {
+            ([_, 1], _) => format!("[{row}][0]"),
+            (_, run) => format!("[{row}][j / {run}]"),
+        }
+    }
+
+    /// The expression that computes a value from its operands.
+    pub(super) fn expression(&self, id: ValueId, builder: &mut KernelBuilder) -> String {
+        let span = self.spans[id.0];
+        match &self.program[id].op {
+            ValueOp::Constant(number) => number.device_literal(),
+            ValueOp::Extent(extent) => builder.pass_size(&format!("extent{}", id.0), *extent),
+            ValueOp::Number(position) => builder.pass_number(*position),
+            ValueOp::Coordinate(coordinate) => self.coordinate(coordinate),
+            ValueOp::Load(access) => {
+                format!("load_if({}, {})", all(&self.reachable(access, span)), self.pointer(access, builder))
+            }
+            ValueOp::Accumulator(position) => format!("product.at({position}, i, j)"),
+            ValueOp::Map(op, precision, operands) => {
+                let names: Vec<String> = operands.iter().map(|&operand| self.at(operand)).collect();
+                let elements = operands.iter().map(|&operand| self.program[operand].element);
+                let operands: Vec<_> = elements.zip(names.iter().map(String::as_str)).collect();
+                apply(*op, self.program[id].element, &operands, *precision, builder)
+            }
+            ValueOp::Reduce(_) => format!("state{}{}.finish()", id.0, self.coarse_index(span)),
+            ValueOp::CheckedIndex { index, extent, parameter } => {
+                let extent = builder.pass_size(&format!("extent{}", id.0), *extent);
+                let fault = builder.pass_fault(*parameter);
+                format!("checked_index({}, {extent}, {}, {fault})", self.at(*index), all(&self.inside(span)))
+            }
+            ValueOp::SwapColumns(input, width) => {
+                let (holder, block) = self.swap(*width).expect("`Phases::new` refuses other swaps");
+                let name = if self.is_fine(*input) { format!("kept{}[i][j]", input.0) } else { self.at(*input) };
+                match holder {
+                    Holder::Lane(mask) => format!("shuffle({name}, block.lane ^ {mask})"),
+                    _ => format!("[&](int j) {{ return {name}; }}(swapped<{}>(j))", block.registers()),
+                }
+            }
+        }
+    }
+
+    /// Computes the coarse values that `wanted` picks, and makes the stores that they complete.
+    pub(super) fn emit_coarse(
+        &self,
+        wanted: impl Fn(usize, Span) -> bool,
+        builder: &mut KernelBuilder,
+        code: &mut Code,
+    ) {
+        for id in self.ids().filter(|&id| !self.is_fine(id) && wanted(self.levels[id.0], self.spans[id.0])) {
+            let (span, element, expression) =
+                (self.spans[id.0], self.program[id].element, self.expression(id, builder));
+            if span == Span::UNIFORM {
+                emit!(code, "const {element} v{} = {expression};", id.0);
+            } else {
+                let ([rows, columns], _) = self.coarse_shape(span);
+                emit!(code, "{element} v{}[{rows}][{columns}];", id.0);
+                self.for_each(span, &format!("{} = {expression};", self.at(id)), code);
+            }
+        }
+        for store in &self.program.stores {
+            let span = self.store_span(store);
+            if span.columns != Grain::EACH && wanted(self.store_level(store), span) {
+                self.for_each(span, &self.store(store, &self.at(store.value), builder), code);
+            }
+        }
+    }
+
+    /// Runs `statement` once for each entry of a coarse span's array, with `i` and `j` at its first element.
+    pub(super) fn for_each(&self, span: Span, statement: &str, code: &mut Code) {
+        let ([rows, columns], run) = self.coarse_shape(span);
+        let across = span.columns != Grain::Whole;
+        code.unrolled("i", rows, 1);
+        if across {
+            code.unrolled("j", columns * run, run);
+        }
+        code.line(statement);
+        code.close(1 + usize::from(across));
+    }
+
+    /// The statement that writes `value`, if this element is the first of those that share its address.
+    pub(super) fn store(&self, store: &Store, value: &str, builder: &mut KernelBuilder) -> String {
+        let mut conditions = self.reachable(&store.access, self.store_span(store));
+        let shared = store.access.span(&self.program.spans());
+        let partial = store.access.terms.iter().any(|term| term.coordinate.source == Source::ColumnPart);
+        match shared.rows {
+            Grain::EACH => {}
+            Grain::Run(width) => conditions.push(format!("u64(row + Rows::offset(i)) % {width} == 0")),
+            Grain::Whole => conditions.push("row + Rows::offset(i) == 0".into()),
+        }
+        match shared.columns {
+            Grain::EACH => {}
+            Grain::Run(width) => conditions.push(format!("u64(column + Columns::offset(j)) % {width} == 0")),
+            Grain::Whole if self.store_span(store).columns != Grain::Whole => {
+                conditions.push("column + Columns::offset(j) == 0".into());
+            }
+            Grain::Whole if partial => conditions.push("thread_column == 0 && first_column < args.columns".into()),
+            Grain::Whole => conditions.push("first_column + thread_column == 0".into()),
+        }
+        format!("if ({}) *({}) = {value};", all(&conditions), self.pointer(&store.access, builder))
+    }
+}

@@ -1,0 +1,35 @@
+//! A plan as text for people.
+
+use std::fmt;
+
+use super::Plan;
+
+impl fmt::Display for Plan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, bytes) = (self.launches.len(), self.workspace.bytes());
+        let launches = if count == 1 { "launch" } else { "launches" };
+        writeln!(formatter, "{} on {:?}: {count} {launches}, {bytes} bytes of workspace", self.name, self.target)?;
+        for (number, launch) in (1..).zip(&self.launches) {
+            let domain = &launch.program.domain;
+            let shape = [&domain.batch[..], &[domain.rows, domain.columns]].concat();
+            writeln!(formatter, "launch {number}, over {}", spelled(&shape))?;
+            let mut line = |label: &str, text: &str| writeln!(formatter, "  {label:<15}{text}");
+            for (label, text) in &launch.details {
+                line(label, text)?;
+            }
+            if let Some(kernel) = &launch.kernel {
+                line("grid", &format!("{} blocks of {} threads", kernel.blocks, kernel.threads))?;
+                line("shared memory", &format!("{} bytes", kernel.shared_bytes))?;
+            }
+        }
+        for (number, cut) in self.workspace.temporaries().iter().enumerate() {
+            let (shape, element, bytes) = (spelled(&cut.shape), cut.element, cut.bytes);
+            writeln!(formatter, "cut at temporary{number}, {shape} {element}, {bytes} bytes: {}", cut.reason)?;
+        }
+        Ok(())
+    }
+}
+
+fn spelled(shape: &[usize]) -> String {
+    shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
+}

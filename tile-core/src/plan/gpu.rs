@@ -1,0 +1,52 @@
+//! Turns programs into GPU launches, by giving each to the planner of the pipeline that suits it.
+
+use super::{Launch, Problem};
+use crate::PlanError;
+use crate::graph::Graph;
+use crate::program::{Program, Workspace};
+use crate::schedule::Pipeline;
+
+/// What every pipeline's planner works with.
+pub(super) struct Planner<'a> {
+    pub graph: &'a Graph,
+    pub problem: &'a Problem,
+    pub workspace: &'a mut Workspace,
+}
+
+/// What a planner makes of one program: a launch, simpler programs to plan in its place, or a launch and then those.
+pub(super) struct Outcome {
+    pub launch: Option<Launch>,
+    pub remaining: Vec<Program>,
+}
+
+impl Outcome {
+    pub fn replaced_by(programs: Vec<Program>) -> Self {
+        Self { launch: None, remaining: programs }
+    }
+}
+
+impl Planner<'_> {
+    /// The launches of `programs`, in order.
+    pub fn plan_all(&mut self, mut programs: Vec<Program>) -> Result<Vec<Launch>, PlanError> {
+        let mut launches = Vec::new();
+        programs.reverse();
+        while let Some(program) = programs.pop() {
+            let Outcome { launch, remaining } = self.plan(program)?;
+            launches.extend(launch);
+            programs.extend(remaining.into_iter().rev());
+        }
+        Ok(launches)
+    }
+
+    fn plan(&mut self, program: Program) -> Result<Outcome, PlanError> {
+        Err(PlanError::TooLarge { name: self.graph.name.clone(), shape: program.domain.batch })
+    }
+
+    /// The last `#[pipeline]` on a program that applies to this target, or one that fixes nothing.
+    pub fn pipeline(&self, program: &Program) -> Result<Pipeline, PlanError> {
+        let applies = |pipeline: &&Pipeline| pipeline.target.is_none_or(|target| target == self.problem.target);
+        let pipeline = program.pipelines.iter().rfind(applies).copied().unwrap_or_default();
+        pipeline.check()?;
+        Ok(pipeline)
+    }
+}
