@@ -21,6 +21,8 @@ pub enum PlanError {
     UnknownAxis { axis: String, known: Vec<String> },
     #[error("`{name}` with shape {shape:?} is too large to address")]
     TooLarge { name: String, shape: Vec<usize> },
+    #[error("the transpose's {axis} is {extent}, which is no multiple of the tile's {tile}, and its `pad` is false")]
+    Unpadded { axis: &'static str, extent: usize, tile: u32 },
     #[error("invalid pipeline: {0}")]
     InvalidPipeline(Box<Violation>),
 }

@@ -8,11 +8,13 @@ pub mod emit;
 mod epilogue;
 mod error;
 pub mod graph;
+pub mod iterator;
 mod layout;
 pub mod plan;
 pub mod program;
 pub mod scalar;
 pub mod schedule;
 pub mod target;
+pub mod transpose;
 
 pub use error::PlanError;

@@ -12,6 +12,7 @@ const HEADERS: &[(&str, &str)] = headers![
     "access.h",
     "cluster_exchange.cuh",
     "element.h",
+    "iterator.h",
     "mainloop/wgmma.cuh",
     "mainloop/wgmma_producer.cuh",
     "mainloop/wgmma_stages.cuh",
@@ -32,6 +33,7 @@ const HEADERS: &[(&str, &str)] = headers![
     "staging/tma.cuh",
     "staging/vector.cuh",
     "tiling.h",
+    "vector.h",
 ];
 
 /// The text of `paths` and of all that they include, each once and after what it needs.

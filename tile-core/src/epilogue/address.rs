@@ -68,7 +68,7 @@ impl Phases<'_> {
     }
 
     /// The expression for the address of the element `i`, `j`.
-    pub(super) fn pointer(&self, access: &Access, builder: &mut KernelBuilder) -> String {
+    pub fn pointer(&self, access: &Access, builder: &mut KernelBuilder) -> String {
         pointer(access, builder, |coordinate| Some(self.coordinate(coordinate)))
     }
 
@@ -85,7 +85,7 @@ impl Phases<'_> {
     }
 
     /// The conditions under which an access, made at the points of `span`, has an element to touch.
-    pub(super) fn reachable(&self, access: &Access, span: Span) -> Vec<String> {
+    pub fn reachable(&self, access: &Access, span: Span) -> Vec<String> {
         let mut conditions = self.inside(span);
         conditions.extend(access.values().map(|value| format!("{} >= 0", self.at(value))));
         conditions
@@ -93,6 +93,6 @@ impl Phases<'_> {
 }
 
 /// The expression that holds when all of `conditions` do.
-pub(super) fn all(conditions: &[String]) -> String {
+pub fn all(conditions: &[String]) -> String {
     if conditions.is_empty() { "true".into() } else { conditions.join(" && ") }
 }

@@ -1,6 +1,7 @@
 //! The choices that a `#[pipeline]` attribute takes away from the planner.
 
-use super::{Key, Violation, hopper, require};
+use super::{Key, Violation, hopper, memory, require};
+use crate::iterator::ThreadMap;
 use crate::target::Target;
 
 /// A partial schedule. The planner makes every choice that is left open.
@@ -17,6 +18,17 @@ pub struct Pipeline {
     pub cluster: Option<[u32; 2]>,
     /// How Hopper's consumer warpgroups share the work.
     pub consumers: Option<Consumers>,
+    /// The thread map of a kernel with no product.
+    pub iterator: Option<ThreadMap>,
+    /// Whether this pins a [`BatchedTransposePipeline`](crate::transpose::BatchedTransposePipeline), whose tile is
+    /// the input's height and width.
+    pub transpose: bool,
+    /// Whether a transpose accepts a ragged height, and a ragged width. It accepts both unless told.
+    pub pad: Option<[bool; 2]>,
+    /// The threads of a transpose's block.
+    pub threads: Option<u32>,
+    /// The most elements that a transpose's thread moves at once.
+    pub vector: Option<u32>,
 }
 
 /// How the consumer warpgroups of a Hopper block share the work.
@@ -32,7 +44,18 @@ pub enum Consumers {
 impl Pipeline {
     /// A pipeline for `target` that fixes nothing yet.
     pub const fn on(target: Target) -> Self {
-        Self { target: Some(target), tile: None, stages: None, cluster: None, consumers: None }
+        Self {
+            target: Some(target),
+            tile: None,
+            stages: None,
+            cluster: None,
+            consumers: None,
+            iterator: None,
+            transpose: false,
+            pad: None,
+            threads: None,
+            vector: None,
+        }
     }
 
     /// Fixes the tile.
@@ -55,11 +78,40 @@ impl Pipeline {
         Self { consumers: Some(consumers), ..self }
     }
 
+    /// Fixes the thread map.
+    pub const fn iterator(self, map: ThreadMap) -> Self {
+        Self { iterator: Some(map), ..self }
+    }
+
+    /// Fixes that the kernel is a batched transpose.
+    pub const fn transpose(self) -> Self {
+        Self { transpose: true, ..self }
+    }
+
+    /// Fixes whether a transpose accepts a ragged height, and a ragged width.
+    pub const fn pad(self, pad: [bool; 2]) -> Self {
+        Self { pad: Some(pad), ..self }
+    }
+
+    /// Fixes the threads of a transpose's block.
+    pub const fn threads(self, threads: u32) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Fixes the widest vector of a transpose.
+    pub const fn vector(self, vector: u32) -> Self {
+        Self { vector: Some(vector), ..self }
+    }
+
     /// Checks what can be checked without the kernel's types and epilogue; the planner checks the rest.
     pub const fn check(&self) -> Result<(), Violation> {
+        require!(self.transpose || self.pad.is_none(), Pad, "only `BatchedTransposePipeline` takes `pad`");
+        require!(self.transpose || self.threads.is_none(), Threads, "only `BatchedTransposePipeline` takes `threads`");
+        require!(self.transpose || self.vector.is_none(), Vector, "only `BatchedTransposePipeline` takes `vector`");
         match self.target {
-            Some(Target::Sm90) => hopper::check_pipeline(self),
             Some(Target::Cpu) => Err(Violation::new(Key::Target, "the CPU has no schedule to pin", &[])),
+            _ if self.transpose || self.iterator.is_some() => memory::check_pipeline(self),
+            Some(Target::Sm90) => hopper::check_pipeline(self),
             _ => {
                 require!(self.cluster.is_none(), Cluster, "only Sm90 has clusters");
                 require!(self.consumers.is_none(), Consumers, "only Sm90 has consumer warpgroups");

@@ -12,6 +12,10 @@ pub enum Key {
     Stages,
     Cluster,
     Consumers,
+    Iterator,
+    Pad,
+    Threads,
+    Vector,
 }
 
 /// Why a schedule is impossible.
@@ -54,6 +58,15 @@ impl Violation {
         match std::str::from_utf8(self.text.split_at(self.length).0) {
             Ok(message) => message,
             Err(_) => "the schedule is invalid",
+        }
+    }
+
+    /// The value, or a panic with the message, which in a constant is a compile error at the caller.
+    #[track_caller]
+    pub(crate) const fn unwrap<T: Copy>(result: Result<T, Self>) -> T {
+        match result {
+            Ok(value) => value,
+            Err(violation) => panic!("{}", violation.message()),
         }
     }
 
