@@ -1,1 +1,12 @@
-//! Support shared by the examples, tests and benchmarks.
+//! Support that the tests and benchmarks share: a harness, seeded inputs, `f64` references and comparisons.
+
+mod array;
+mod compare;
+mod guarded;
+pub mod harness;
+mod random;
+
+pub use array::Array;
+pub use compare::{Tolerance, assert_close, first_difference};
+pub use guarded::{Guarded, Placement, poison};
+pub use random::Random;

@@ -1,0 +1,7 @@
+//! Tests that run the real device compilers, with no GPU. [`tile_suite::harness`] describes their options.
+
+mod reports;
+
+fn main() {
+    tile_suite::harness::main(&[], Vec::new())
+}

@@ -1,0 +1,37 @@
+//! The one suite that runs on every device. [`tile_suite::harness`] describes its options.
+
+mod tensors;
+
+use tile_runtime::{Device, Target};
+use tile_suite::harness::{self, Kind, Slot, skip};
+
+static SLOTS: &[Slot] = &[
+    Slot { name: "cpu", kind: Kind::Cpu, open: Device::cpu },
+    Slot { name: "cuda", kind: Kind::Cuda, open: || gpu(Device::cuda(0)) },
+    Slot { name: "hopper_as_sm80", kind: Kind::OtherGpu, open: hopper_as_sm80 },
+];
+
+/// Skips the test where there is no such GPU, and fails it where there is one that cannot be used.
+fn gpu(opened: tile_runtime::Result<Device>) -> Device {
+    opened.unwrap_or_else(|_| {
+        Device::best().unwrap();
+        skip("there is no such GPU")
+    })
+}
+
+fn hopper_as_sm80() -> Device {
+    let device = gpu(Device::cuda(0));
+    needs(&device, Target::Sm90);
+    device.with_target(Target::Sm80).unwrap()
+}
+
+/// Skips the test unless `device` is of this family.
+fn needs(device: &Device, target: Target) {
+    if device.target() != target {
+        skip(format!("the device is not {target:?}"));
+    }
+}
+
+fn main() {
+    harness::main(SLOTS, Vec::new())
+}

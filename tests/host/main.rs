@@ -1,0 +1,7 @@
+//! Tests that need no GPU and no device compiler. [`tile_suite::harness`] describes their options.
+
+mod views;
+
+fn main() {
+    tile_suite::harness::main(&[], Vec::new())
+}
