@@ -36,6 +36,8 @@ pub enum Error {
     Capturing { action: &'static str },
     #[error("kernel `{kernel}` did not compile; set TILE_DUMP_DIR to a folder to see its source\n{log}")]
     Compile { kernel: String, log: String, device_source: String },
+    #[error("kernel `{kernel}` failed in the emulator: {report}")]
+    Emulation { kernel: String, report: String },
     #[error("cannot write `{path}`: {cause}")]
     Write { path: String, cause: String },
 

@@ -3,6 +3,7 @@
 pub mod compile;
 mod device;
 mod driver;
+mod emulate;
 mod error;
 mod launch;
 mod tensor;

@@ -2,6 +2,8 @@
 //!
 //! When `TILE_DUMP_DIR` names a folder, each source is written there before it is compiled.
 
+pub(crate) mod cache;
+pub(crate) mod clang;
 mod nvrtc;
 mod rtc;
 
@@ -42,22 +44,28 @@ impl Compiler {
 
     /// Compiles self-contained source. `name` labels it in errors and dumps.
     pub fn compile_source(&self, name: &str, source: &str) -> Result<Binary> {
-        let mut hasher = DefaultHasher::new();
-        source.hash(&mut hasher);
-        let stem: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(100).collect();
-        let file = format!("{stem}-{:016x}.{}", hasher.finish(), self.rtc.extension);
-        if let Some(folder) = env::var_os("TILE_DUMP_DIR").filter(|folder| !folder.is_empty()) {
-            let path = Path::new(&folder).join(&file);
-            fs::create_dir_all(&folder)
-                .and_then(|()| fs::write(&path, source))
-                .map_err(|error| Error::Write { path: path.display().to_string(), cause: error.to_string() })?;
-        }
+        let file = dump(name, source, self.rtc.extension)?;
         self.rtc.compile(&file, source, &self.options).map_err(|log| Error::Compile {
             kernel: name.into(),
             log,
             device_source: source.into(),
         })
     }
+}
+
+/// Names a file for `source`, and writes it if `TILE_DUMP_DIR` asks for that.
+pub(crate) fn dump(name: &str, source: &str, extension: &str) -> Result<String> {
+    let mut hasher = DefaultHasher::new();
+    source.hash(&mut hasher);
+    let stem: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(100).collect();
+    let file = format!("{stem}-{:016x}.{extension}", hasher.finish());
+    if let Some(folder) = env::var_os("TILE_DUMP_DIR").filter(|folder| !folder.is_empty()) {
+        let path = Path::new(&folder).join(&file);
+        fs::create_dir_all(&folder)
+            .and_then(|()| fs::write(&path, source))
+            .map_err(|error| Error::Write { path: path.display().to_string(), cause: error.to_string() })?;
+    }
+    Ok(file)
 }
 
 impl fmt::Display for Compiler {

@@ -1,0 +1,68 @@
+// A twin of each wrapper in `ptx/` and `amdgcn/`.
+
+#define TILE_EMULATE_PRODUCT(name, d, a, b, metadata, selector) \
+    emulator::multiply(name, {&d, &a, &b, sizeof(d), sizeof(a), sizeof(b), metadata, selector})
+#define TILE_MMA(name, d, a, b) TILE_EMULATE_PRODUCT(name, d, a, b, 0, 0)
+#define TILE_SPARSE_MMA(name, d, a, b, metadata) TILE_EMULATE_PRODUCT(name, d, a, b, metadata, 0)
+#define TILE_MFMA(name, d, a, b) TILE_EMULATE_PRODUCT(#name, d, a, b, 0, 0)
+#define TILE_SMFMAC(name, d, a, b, index) TILE_EMULATE_PRODUCT(#name, d, a, b, index, 0)
+
+namespace tile {
+
+using emulator::shared_address, emulator::elect_one, emulator::sync_threads;
+using emulator::mbarrier_init, emulator::mbarrier_arrive_expecting, emulator::mbarrier_wait, emulator::fence_async_proxy;
+inline void fence_mbarrier_init() {}
+inline void mbarrier_arrive(u32 barrier) { mbarrier_arrive_expecting(barrier, 0); }
+
+using emulator::cluster_arrive, emulator::cluster_wait, emulator::remote_address, emulator::store_remote;
+inline u32 cluster_rank() { return emulator::place().rank; }
+inline void mbarrier_arrive_remote(u32 barrier) { mbarrier_arrive(barrier); }
+
+// Launches never overlap here.
+inline void allow_next_launch() {}
+inline void wait_for_earlier_launches() {}
+
+template <bool TRANSPOSED = false>
+void load_matrices(u32 (&words)[4], u32 address) { emulator::ldmatrix(words, 4, TRANSPOSED, address); }
+template <bool TRANSPOSED = false>
+void store_matrices(const u32 (&words)[4], u32 address) { emulator::stmatrix(words, 4, TRANSPOSED, address); }
+
+inline void copy_async(u32 to, const void* from, u32 source_bytes) { emulator::copy_async(to, from, 16, source_bytes); }
+using emulator::commit_copies;
+template <int PENDING>
+void wait_for_copies() { emulator::wait_for_copies(PENDING); }
+
+// To nearest, ties away from zero; the last 13 bits are left to the matrix instruction to drop.
+inline u32 round_to_tf32(u32 bits) { return (bits & 0x7F800000) == 0x7F800000 ? bits | (bits << 9 ? 0x400000 : 0) : bits + 0x1000; }
+
+template <int RANK>
+struct Corner;
+
+template <int RANK>
+void tma_multicast(const void* map, Corner<RANK> corner, u32 destination, u32 barrier, unsigned short blocks) {
+    emulator::load_box(map, corner.at, RANK, destination, barrier, blocks);
+}
+template <int RANK>
+void tma_load(const void* map, Corner<RANK> corner, u32 destination, u32 barrier) {
+    tma_multicast(map, corner, destination, barrier, 1 << cluster_rank());
+}
+template <int RANK>
+void tma_store(const void* map, Corner<RANK> corner, u32 source) { emulator::store_box(map, corner.at, RANK, source); }
+template <int RANK>
+void tma_prefetch(const void* map, Corner<RANK> corner) { tma_multicast(map, corner, 0, 0, 0); }
+inline void tma_prefetch_map(const void*) {}
+inline void tma_commit() { emulator::commit_boxes(); }
+template <int PENDING>
+void tma_wait_read() { emulator::wait_for_boxes(PENDING); }
+
+using emulator::wgmma_fence, emulator::wgmma_commit;
+template <int PENDING>
+void wgmma_wait() { emulator::wait_for_wgmma(PENDING); }
+template <class T>
+void wgmma_settle(T&) {}
+template <int REGISTERS>
+void give_up_registers() {}
+template <int REGISTERS>
+void take_registers() {}
+
+}  // namespace tile
