@@ -3,12 +3,17 @@
 mod tensors;
 
 use tile_runtime::{Device, Target};
-use tile_suite::harness::{self, Kind, Slot, skip};
+use tile_suite::harness::{self, Kind, Slot, require, skip};
 
 static SLOTS: &[Slot] = &[
     Slot { name: "cpu", kind: Kind::Cpu, open: Device::cpu },
     Slot { name: "cuda", kind: Kind::Cuda, open: || gpu(Device::cuda(0)) },
     Slot { name: "hopper_as_sm80", kind: Kind::OtherGpu, open: hopper_as_sm80 },
+    Slot { name: "emulated_sm80", kind: Kind::Emulated, open: || require(Device::emulated(Target::Sm80)) },
+    Slot { name: "emulated_sm90", kind: Kind::Emulated, open: || require(Device::emulated(Target::Sm90)) },
+    Slot { name: "emulated_gfx90a", kind: Kind::Emulated, open: || require(Device::emulated(Target::Gfx90a)) },
+    Slot { name: "emulated_gfx942", kind: Kind::Emulated, open: || require(Device::emulated(Target::Gfx942)) },
+    Slot { name: "emulated_gfx950", kind: Kind::Emulated, open: || require(Device::emulated(Target::Gfx950)) },
 ];
 
 /// Skips the test where there is no such GPU, and fails it where there is one that cannot be used.
