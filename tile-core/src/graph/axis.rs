@@ -24,6 +24,15 @@ impl Axis {
         }
     }
 
+    /// Whether the extent is the same in every call.
+    pub fn is_fixed(&self) -> bool {
+        match self {
+            Self::One | Self::Const(_) => true,
+            Self::Named(_) => false,
+            Self::Groups(axis, _) => axis.is_fixed(),
+        }
+    }
+
     /// This axis as the user wrote it.
     pub fn spelled(&self, names: &[String]) -> String {
         match self {

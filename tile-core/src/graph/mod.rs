@@ -107,6 +107,19 @@ pub enum Op {
     SwapColumns(NodeId, usize),
 }
 
+impl Op {
+    /// The tiles that this one is computed from.
+    pub fn operands(&self) -> Vec<NodeId> {
+        match *self {
+            Self::Map(_, ref operands) => operands.clone(),
+            Self::Transpose(a) | Self::CheckedIndex(a, ..) | Self::Repeat(a) | Self::SwapColumns(a, _) => vec![a],
+            Self::Product(a, b, _) | Self::Gather(a, b) => vec![a, b],
+            Self::Reduce(_, _, input, positions) => [input].into_iter().chain(positions).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// The arithmetic that a product may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum ProductMode {

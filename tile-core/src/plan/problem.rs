@@ -40,6 +40,16 @@ impl TensorLayout {
         }
         Some(Self { shape: shape.to_vec(), strides, alignment: Self::MAX_ALIGNMENT })
     }
+
+    /// Whether an element might appear twice: some axis does not step past all that the finer axes reach.
+    pub fn overlaps(shape: &[usize], strides: &[usize]) -> bool {
+        let mut axes: Vec<_> = strides.iter().zip(shape).filter(|&(_, &extent)| extent > 1).collect();
+        axes.sort_unstable();
+        let reach = |reached: usize, (&stride, &extent): (&usize, &usize)| {
+            (stride >= reached).then(|| reached.saturating_add(stride.saturating_mul(extent - 1)))
+        };
+        !shape.contains(&0) && axes.into_iter().try_fold(1, reach).is_none()
+    }
 }
 
 impl Graph {

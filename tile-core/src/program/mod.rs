@@ -7,17 +7,26 @@
 //! Every program keeps these rules:
 //! - No extent and no product depth is 0.
 //! - Values refer only to earlier values, and every value reaches a store.
-//! - A reduction's input, and each accumulator, spans the whole domain. What a reduction over rows gives is never
-//!   broadcast back over the rows.
+//! - A reduction takes its input at every point of the domain, and each accumulator spans the domain. What a reduction
+//!   over rows gives is never broadcast back over the rows.
 //! - Every store tells apart the points of each batch dimension.
 //! - A buffer that is both loaded and stored has the same address in both, which no two points share, and is no
 //!   product's operand.
 
 mod access;
+mod builder;
+mod cut;
+mod defer;
+mod fuse;
+mod regroup;
+mod reshape;
+mod simplify;
 mod span;
+mod walk;
 mod workspace;
 
 pub use access::{Access, Buffer, Coordinate, Source, Step, Term};
+pub use fuse::fuse;
 pub use span::{Grain, Span};
 pub use workspace::{Temporary, Workspace};
 

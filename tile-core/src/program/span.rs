@@ -1,6 +1,6 @@
 //! How far each value stays the same, so that it is computed no more often than it changes.
 
-use super::{Access, Coordinate, Program, Source, Step, ValueOp};
+use super::{Access, Coordinate, Program, Source, ValueOp};
 use crate::graph::Over;
 
 /// The runs of one axis along which a value does not change.
@@ -24,6 +24,14 @@ pub struct Span {
 impl Grain {
     /// A value that may change at every point.
     pub const EACH: Self = Self::Run(1);
+
+    /// The number of runs in an axis of this extent.
+    pub fn count(self, extent: usize) -> usize {
+        match self {
+            Self::Whole => 1,
+            Self::Run(length) => extent.div_ceil(length),
+        }
+    }
 
     /// The grain of something computed from both.
     pub fn join(self, other: Self) -> Self {
@@ -58,8 +66,7 @@ impl Span {
 impl Coordinate {
     /// Where this coordinate does not change, given the spans of the program's values.
     pub fn span(&self, spans: &[Span]) -> Span {
-        let divisor = |step: &Step| if let Step::Divide(n) = step { Some(*n) } else { None };
-        let run = Grain::Run(self.steps.iter().map_while(divisor).fold(1, usize::saturating_mul));
+        let run = Grain::Run(self.run());
         match self.source {
             Source::Row => Span { rows: run, ..Span::UNIFORM },
             Source::Column => Span { columns: run, ..Span::UNIFORM },

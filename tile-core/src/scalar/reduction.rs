@@ -1,5 +1,7 @@
 //! The ways in which many values become one.
 
+use crate::element::{ElementType, Number};
+
 /// A reduction. Its input has a compute type, and NaN propagates through every one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reduction {
@@ -17,4 +19,25 @@ pub enum Reduction {
     LogSumExp,
     /// The value at an `i64` position that a second operand gives; 0 if that is negative.
     Pick,
+}
+
+impl Reduction {
+    /// The result over nothing, given its type.
+    pub fn identity(self, result: ElementType) -> Number {
+        match self {
+            Self::Sum | Self::Pick => Number::zero(result),
+            Self::Max | Self::LogSumExp => Number::lowest(result),
+            Self::Min => Number::highest(result),
+            Self::ArgMax | Self::ArgMin => Number::from_i64(result, -1),
+        }
+    }
+
+    /// For a reduction that gives a position, the one that gives the value there.
+    pub fn extreme(self) -> Option<Self> {
+        match self {
+            Self::ArgMax => Some(Self::Max),
+            Self::ArgMin => Some(Self::Min),
+            _ => None,
+        }
+    }
 }

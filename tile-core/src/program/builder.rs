@@ -1,0 +1,137 @@
+//! Builds a program's values, so that each is computed once and in its simplest form.
+
+use std::collections::HashMap;
+
+use super::{Access, Accumulator, Domain, Program, Source, Step, Store, Value, ValueId, ValueOp};
+use crate::element::{ElementType, Number};
+use crate::scalar::{Precision, ScalarOp};
+use crate::schedule::Pipeline;
+
+#[derive(Default)]
+pub(super) struct Builder {
+    values: Vec<Value>,
+    known: HashMap<Value, ValueId>,
+    accumulators: Vec<Accumulator>,
+}
+
+impl Builder {
+    pub fn value(&self, id: ValueId) -> &Value {
+        &self.values[id.0]
+    }
+
+    pub fn push(&mut self, op: ValueOp, element: ElementType) -> ValueId {
+        if let Some(simpler) = self.simplify(&op, element) {
+            return simpler;
+        }
+        *self.known.entry(Value { op, element }).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            ValueId(self.values.len() - 1)
+        })
+    }
+
+    pub fn constant(&mut self, number: Number) -> ValueId {
+        self.push(ValueOp::Constant(number), number.element)
+    }
+
+    pub fn load(&mut self, access: Access) -> ValueId {
+        let element = access.element;
+        self.push(ValueOp::Load(access), element)
+    }
+
+    /// An operation that has no approximation.
+    pub fn map(&mut self, op: ScalarOp, element: ElementType, operands: &[ValueId]) -> ValueId {
+        self.push(ValueOp::Map(op, Precision::Exact, operands.to_vec()), element)
+    }
+
+    /// `value`, or `otherwise` where a checked position is -1.
+    pub fn masked(&mut self, position: ValueId, value: ValueId, otherwise: Number) -> ValueId {
+        let (zero, fill) = (self.constant(Number::zero(ElementType::I64)), self.constant(otherwise));
+        let absent = self.map(ScalarOp::Lt, ElementType::Bool, &[position, zero]);
+        self.map(ScalarOp::Select, otherwise.element, &[absent, fill, value])
+    }
+
+    pub fn accumulator(&mut self, accumulator: Accumulator) -> ValueId {
+        let element = accumulator.element;
+        let position = self.accumulators.iter().position(|known| *known == accumulator).unwrap_or_else(|| {
+            self.accumulators.push(accumulator);
+            self.accumulators.len() - 1
+        });
+        self.push(ValueOp::Accumulator(position), element)
+    }
+
+    /// Copies the values of `program` that reach a store, and returns its stores. `rewrite` adds each value, whose
+    /// operands have already been copied.
+    pub fn import(
+        &mut self,
+        program: &Program,
+        mut rewrite: impl FnMut(&mut Self, ValueId, Value) -> ValueId,
+    ) -> Vec<Store> {
+        let needed = program.needed_by(program.stores.iter().flat_map(Store::values));
+        let mut copies = vec![ValueId(usize::MAX); program.values.len()];
+        for id in program.ids().filter(|id| needed[id.0]) {
+            let mut value = program[id].clone();
+            value.op.rename(|operand| copies[operand.0]);
+            copies[id.0] = match value.op {
+                ValueOp::Accumulator(position) => self.accumulator(program.accumulators[position].clone()),
+                _ => rewrite(self, id, value),
+            };
+        }
+        let copy = |store: &Store| {
+            let mut access = store.access.clone();
+            access.rename(|value| copies[value.0]);
+            Store { access, value: copies[store.value.0] }
+        };
+        program.stores.iter().map(copy).collect()
+    }
+
+    pub fn finish(self, domain: Domain, stores: Vec<Store>, pipelines: Vec<Pipeline>) -> Program {
+        Program { domain, accumulators: self.accumulators, values: self.values, stores, pipelines }
+    }
+
+    fn constant_of(&self, id: ValueId) -> Option<Number> {
+        if let ValueOp::Constant(number) = self.value(id).op { Some(number) } else { None }
+    }
+
+    fn simplify(&mut self, op: &ValueOp, element: ElementType) -> Option<ValueId> {
+        match op {
+            ValueOp::Map(op, precision, operands) => {
+                if let Some(numbers) = operands.iter().map(|&id| self.constant_of(id)).collect::<Option<Vec<_>>>() {
+                    return op.evaluate(element, &numbers).map(|number| self.constant(number));
+                }
+                match (op, &operands[..]) {
+                    (ScalarOp::Cast | ScalarOp::CastTruncating | ScalarOp::Bitcast, &[x]) => {
+                        (self.value(x).element == element).then_some(x)
+                    }
+                    (ScalarOp::Div, &[a, b]) if op.is_approximated(element, *precision) && self.has_safe_recip(b) => {
+                        let recip = self.push(ValueOp::Map(ScalarOp::Recip, *precision, vec![b]), element);
+                        Some(self.push(ValueOp::Map(ScalarOp::Mul, *precision, vec![a, recip]), element))
+                    }
+                    _ => None,
+                }
+            }
+            &ValueOp::SwapColumns(value, width) => match self.value(value).op.clone() {
+                ValueOp::Load(mut access) if access.values().next().is_none() => {
+                    let columns = access.terms.iter_mut().filter(|term| term.coordinate.source == Source::Column);
+                    columns.for_each(|term| term.coordinate.steps.insert(0, Step::Swap(width)));
+                    Some(self.load(access))
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Whether dividing by this needs no guard against its range: it is an ordinary constant, or a logistic's
+    /// denominator, whose reciprocal is flushed only where the logistic itself is subnormal.
+    fn has_safe_recip(&self, divisor: ValueId) -> bool {
+        let within =
+            |id, range: std::ops::Range<f64>| self.constant_of(id).is_some_and(|n| range.contains(&n.to_f64()));
+        let is_exponential = |id| matches!(self.value(id).op, ValueOp::Map(ScalarOp::Exp | ScalarOp::Exp2, ..));
+        match &self.value(divisor).op {
+            ValueOp::Map(ScalarOp::Add, _, terms) => {
+                terms.iter().any(|&id| within(id, 1e-3..1e3)) && terms.iter().any(|&id| is_exponential(id))
+            }
+            _ => within(divisor, 1e-30..1e30) || within(divisor, -1e30..-1e-30),
+        }
+    }
+}

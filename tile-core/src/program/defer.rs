@@ -1,0 +1,128 @@
+//! Reductions that are larger than a block: each block stores its part, and a later program folds the parts.
+
+use std::collections::HashMap;
+
+use super::builder::Builder;
+use super::{Access, Domain, Grain, Program, Reduce, Source, Span, Store, ValueId, ValueOp, Workspace};
+use crate::PlanError;
+use crate::element::ElementType;
+use crate::graph::Over;
+use crate::scalar::Reduction;
+
+/// Where the parts of one reduction are.
+struct Partials {
+    results: Access,
+    /// For an argmax or argmin, the values at the positions in `results`.
+    extremes: Option<Access>,
+}
+
+impl Program {
+    /// Whether a reduction over columns is broadcast back over them. It then cannot be deferred: [`cut`](Self::cut) it.
+    pub fn reductions_feed_tile(&self) -> bool {
+        let (reduced, spans) = (self.computed_from(|id| self.reduces(id, Over::Columns)), self.spans());
+        let feeds_value = |id: ValueId| match &self[id].op {
+            op @ ValueOp::Reduce(_) => op.operands().iter().any(|operand| reduced[operand.0]),
+            _ => reduced[id.0] && spans[id.0].columns != Grain::Whole,
+        };
+        let feeds_store =
+            |store: &Store| store.values().any(|id| reduced[id.0]) && store.access.span(&spans).columns != Grain::Whole;
+        self.ids().any(feeds_value) || self.stores.iter().any(feeds_store)
+    }
+
+    /// Makes the reductions over rows partial, if `row_parts` is given, and those over columns, if `column_parts` is:
+    /// this program storing the parts, with its domain unchanged, then the programs that finish them.
+    ///
+    /// Parts must ascend along the axis and not be empty. A partial position is a position in the whole axis.
+    ///
+    /// # Panics
+    /// If `column_parts` is given and the [reductions feed the tile](Self::reductions_feed_tile).
+    pub fn defer_reductions(
+        &self,
+        row_parts: Option<usize>,
+        column_parts: Option<usize>,
+        workspace: &mut Workspace,
+    ) -> Result<Vec<Self>, PlanError> {
+        assert!(column_parts.is_none() || !self.reductions_feed_tile(), "a reduction that is broadcast back is whole");
+        let mut first = self.clone();
+        let mut programs = Vec::new();
+        for (over, parts) in [(Over::Columns, column_parts), (Over::Rows, row_parts)] {
+            if let Some(parts) = parts {
+                programs.extend(first.defer(over, parts, workspace)?);
+            }
+        }
+        programs.insert(0, first.pruned());
+        Ok(programs)
+    }
+
+    fn reduces(&self, id: ValueId, over: Over) -> bool {
+        matches!(&self[id].op, ValueOp::Reduce(reduce) if reduce.over == over && !reduce.partial)
+    }
+
+    /// Makes the reductions along one axis partial, and returns the program that finishes them.
+    fn defer(&mut self, over: Over, parts: usize, workspace: &mut Workspace) -> Result<Option<Self>, PlanError> {
+        let reduced = self.computed_from(|id| self.reduces(id, over));
+        let late: Vec<Store> = self.stores.extract_if(.., |store| store.values().any(|id| reduced[id.0])).collect();
+        if late.is_empty() {
+            return Ok(None);
+        }
+        let mut rest = Self { stores: late, ..self.clone() };
+        let (source, span, reason) = match over {
+            Over::Rows => (Source::RowPart, Span::PER_COLUMN, "a column's reduction spans several blocks"),
+            _ => (Source::ColumnPart, Span::PER_ROW, "a row's reduction spans several blocks"),
+        };
+
+        let mut partials = HashMap::new();
+        for (id, reduce) in rest.reductions().filter(|&(id, _)| rest.reduces(id, over)) {
+            let mut store_parts = |kind, element| {
+                let access = self.domain.temporary(element, span, Some((source, parts)), workspace, reason)?;
+                let op = ValueOp::Reduce(Reduce { kind, partial: true, ..reduce.clone() });
+                self.stores.push(Store { access: access.clone(), value: ValueId(self.values.len()) });
+                self.values.push(super::Value { op, element });
+                Ok::<_, PlanError>(access)
+            };
+            let results = store_parts(reduce.kind, rest[id].element)?;
+            let extremes = reduce.kind.extreme().map(|kind| store_parts(kind, rest[reduce.input].element));
+            partials.insert(id, Partials { results, extremes: extremes.transpose()? });
+        }
+
+        if over == Over::Rows {
+            rest = rest.exchanged();
+        }
+        let mut builder = Builder::default();
+        let stores = builder.import(&rest, |builder, id, value| match (partials.get(&id), value.op) {
+            (Some(partials), ValueOp::Reduce(reduce)) => partials.fold(builder, &reduce),
+            (_, op) => builder.push(op, value.element),
+        });
+        Ok(Some(builder.finish(Domain { columns: parts, ..rest.domain }, stores, Vec::new()).pruned()))
+    }
+}
+
+impl Partials {
+    /// The whole reduction, in a program that has the parts as its columns.
+    fn fold(&self, builder: &mut Builder, reduce: &Reduce) -> ValueId {
+        let mut fold = |kind, access: &Access, position, element| {
+            let mut access = access.clone();
+            for term in &mut access.terms {
+                term.coordinate.source = match term.coordinate.source {
+                    Source::RowPart | Source::ColumnPart => Source::Column,
+                    Source::Column => Source::Row,
+                    other => other,
+                };
+            }
+            let input = builder.load(access);
+            builder.push(ValueOp::Reduce(Reduce { kind, input, position, ..reduce.clone() }), element)
+        };
+        let element = self.results.element;
+        match (&self.extremes, reduce.kind) {
+            (Some(extremes), kind) => {
+                let best_part = fold(kind, extremes, None, ElementType::I64);
+                fold(Reduction::Pick, &self.results, Some(best_part), element)
+            }
+            (None, Reduction::Pick) if element == ElementType::Bool => {
+                fold(Reduction::Max, &self.results, None, element)
+            }
+            (None, Reduction::Pick) => fold(Reduction::Sum, &self.results, None, element),
+            (None, kind) => fold(kind, &self.results, None, element),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Turns one group's nodes into a program's values, by pushing coordinates from the stores down to the loads.
+
+use std::collections::HashMap;
+
+use super::memory::{Memories, View, broadcast, domain};
+use super::partition::{Outline, Partition, User};
+use super::sized::{SizedGraph, oriented, split};
+use crate::element::Number;
+use crate::graph::{Axis, NodeId, Op};
+use crate::program::builder::Builder;
+use crate::program::{Access, Accumulator, Product, Program, Reduce, Source, Step, Store, ValueId, ValueOp};
+use crate::scalar::ScalarOp;
+
+/// A node at some coordinates. As an error, one that has to be lowered first, which is how recursion is avoided.
+type Wanted = (NodeId, View);
+
+struct Lowering<'a> {
+    graph: &'a SizedGraph<'a>,
+    partition: &'a Partition,
+    memories: &'a Memories,
+    frame: &'a [Axis],
+    points: View,
+    builder: Builder,
+    lowered: HashMap<Wanted, ValueId>,
+}
+
+pub fn lower(graph: &SizedGraph, partition: &Partition, memories: &Memories, outline: &Outline) -> Program {
+    let (domain, points) = domain(graph, &outline.frame);
+    let (builder, lowered) = Default::default();
+    let mut lowering = Lowering { graph, partition, memories, frame: &outline.frame, points, builder, lowered };
+    let mut store = |&(root, flipped): &(User, bool)| loop {
+        match lowering.store(root, flipped) {
+            Ok(store) => break store,
+            Err(wanted) => lowering.satisfy(wanted),
+        }
+    };
+    let stores = outline.roots.iter().map(&mut store).collect();
+    let pipelines = outline.pins.iter().map(|&pin| graph.graph.pins[pin].pipeline).collect();
+    lowering.builder.finish(domain, stores, pipelines).simplified()
+}
+
+impl Lowering<'_> {
+    fn satisfy(&mut self, wanted: Wanted) {
+        let mut open = vec![wanted];
+        while let Some(wanted) = open.pop() {
+            match self.node(wanted.0, &wanted.1) {
+                Ok(value) => drop(self.lowered.insert(wanted, value)),
+                Err(first) => open.extend([wanted, first]),
+            }
+        }
+    }
+
+    /// The view of a member of the group.
+    fn member_view(&self, shape: &[Axis], flipped: bool) -> View {
+        broadcast(&oriented(&self.points, flipped), &oriented(self.frame, flipped), shape)
+    }
+
+    fn store(&mut self, root: User, flipped: bool) -> Result<Store, Wanted> {
+        match root {
+            User::Node(id) => {
+                let view = self.member_view(self.graph.shape(id), flipped);
+                Ok(Store { access: self.memories.temporaries[&id].at(&view), value: self.operand(root, id, view)? })
+            }
+            User::Store(position) => {
+                let store = &self.graph.graph.stores[position];
+                let shape = self.graph.stored_shape(store);
+                let mut view = self.member_view(&shape, flipped);
+                let value = self.broadcast_operand(root, store.value, &view, &shape)?;
+                if let Some(positions) = store.scatter {
+                    let position = self.broadcast_operand(root, positions, &view, &shape)?;
+                    view[shape.len() - 2] = Some(Source::Value(position).into());
+                }
+                let view = oriented(&view, self.graph.writes_column_to_vector(store));
+                Ok(Store { access: self.memories.outputs[&store.parameter].at(&view), value })
+            }
+        }
+    }
+
+    /// The address of a node that is in memory: a load, or one that `user` has cut.
+    fn address(&self, user: User, id: NodeId, view: &View) -> Access {
+        let (node, flipped) = self.graph.untransposed(id);
+        let memory = match self.graph.op(node) {
+            Op::Load(parameter) if !self.partition.cuts.contains(&(user, id)) => &self.memories.inputs[parameter],
+            _ => &self.memories.temporaries[&node],
+        };
+        memory.at(&oriented(view, flipped))
+    }
+
+    fn operand(&mut self, user: User, id: NodeId, view: View) -> Result<ValueId, Wanted> {
+        if self.graph.is_empty(id) {
+            return Ok(self.builder.constant(Number::zero(self.graph.graph.nodes[id.0].element)));
+        }
+        if self.partition.cuts.contains(&(user, id)) {
+            return Ok(self.builder.load(self.address(user, id, &view)));
+        }
+        let wanted = (id, view);
+        self.lowered.get(&wanted).copied().ok_or(wanted)
+    }
+
+    fn broadcast_operand(&mut self, user: User, id: NodeId, view: &View, shape: &[Axis]) -> Result<ValueId, Wanted> {
+        self.operand(user, id, broadcast(view, shape, self.graph.shape(id)))
+    }
+
+    /// The view of `operand`, whose batch axes broadcast to those of `id`, with the given rows and columns.
+    fn with_plane(&self, id: NodeId, view: &View, operand: NodeId, plane: View) -> View {
+        let (batch, rows, columns) = split(self.graph.shape(operand));
+        let plane = plane.into_iter().zip([rows, columns]).map(|(at, axis)| at.filter(|_| *axis != Axis::One));
+        broadcast(split(view).0, split(self.graph.shape(id)).0, batch).into_iter().chain(plane).collect()
+    }
+
+    fn node(&mut self, id: NodeId, view: &View) -> Result<ValueId, Wanted> {
+        let (graph, user) = (self.graph, User::Node(id));
+        let (shape, element, flipped) =
+            (graph.shape(id), graph.graph.nodes[id.0].element, self.partition.flipped[id.0] == Some(true));
+        let (_, row, column) = split(view);
+        let zero = Number::zero(element);
+        let stepped = |step| {
+            let mut view = view.clone();
+            view.last_mut().into_iter().flatten().for_each(|column| column.steps.push(step));
+            view
+        };
+        let op = match *graph.op(id) {
+            Op::Load(_) => ValueOp::Load(self.address(user, id, view)),
+            Op::Number(parameter) => ValueOp::Number(parameter),
+            Op::Constant(number) => ValueOp::Constant(number),
+            Op::Extent(ref axis) => match axis.is_fixed() {
+                true => ValueOp::Constant(Number::from_i64(element, graph.extent(axis) as i64)),
+                false => ValueOp::Extent(graph.extent(axis)),
+            },
+            Op::RowIndex => row.clone().map_or(ValueOp::Constant(zero), ValueOp::Coordinate),
+            Op::ColumnIndex => column.clone().map_or(ValueOp::Constant(zero), ValueOp::Coordinate),
+            Op::Map(op, ref operands) => {
+                let operands = operands.iter().map(|&operand| self.broadcast_operand(user, operand, view, shape));
+                ValueOp::Map(op, graph.precision(id), operands.collect::<Result<_, _>>()?)
+            }
+            Op::Transpose(tile) => return self.operand(user, tile, oriented(view, true)),
+            Op::Product(left, _, _) if graph.is_empty(left) => ValueOp::Constant(zero),
+            Op::Product(left, right, mode) => {
+                let (depth, along) = (graph.extent(split(graph.shape(left)).2), Some(Source::Depth.into()));
+                let left = self.address(user, left, &self.with_plane(id, view, left, vec![row.clone(), along.clone()]));
+                let right = self.address(user, right, &self.with_plane(id, view, right, vec![along, column.clone()]));
+                let (left, right) = if flipped { (right, left) } else { (left, right) };
+                let products = vec![Product { left, right, depth, mode }];
+                return Ok(self.builder.accumulator(Accumulator { element, products }));
+            }
+            Op::Reduce(kind, _, input, positions) if graph.is_empty(input) => {
+                let nothing = self.builder.constant(kind.identity(element));
+                // Positions are still checked, although none can be followed.
+                let Some(positions) = positions else { return Ok(nothing) };
+                let position = self.broadcast_operand(user, positions, view, shape)?;
+                return Ok(self.builder.masked(position, nothing, zero));
+            }
+            Op::Reduce(kind, over, input, positions) => {
+                let shape = graph.reduced_shape(id, over, input);
+                let view = self.member_view(&shape, flipped);
+                ValueOp::Reduce(Reduce {
+                    kind,
+                    over: if flipped { over.transposed() } else { over },
+                    input: self.broadcast_operand(user, input, &view, &shape)?,
+                    position: positions.map(|id| self.broadcast_operand(user, id, &view, &shape)).transpose()?,
+                    precision: graph.precision(id),
+                    partial: false,
+                })
+            }
+            Op::CheckedIndex(index, ref axis, parameter) => {
+                let index = self.broadcast_operand(user, index, view, shape)?;
+                ValueOp::CheckedIndex { index, extent: graph.extent(axis), parameter }
+            }
+            Op::Gather(tile, positions) => {
+                let position = self.broadcast_operand(user, positions, view, shape)?;
+                let view = self.with_plane(id, view, tile, vec![Some(Source::Value(position).into()), column.clone()]);
+                let value = self.operand(user, tile, view)?;
+                let is_masked = self.is_zero_without(value, position);
+                return Ok(if is_masked { value } else { self.builder.masked(position, value, zero) });
+            }
+            Op::Repeat(tile) => {
+                let view = stepped(Step::Cycle(graph.extent(split(graph.shape(tile)).2)));
+                return self.operand(user, tile, self.with_plane(id, &view, tile, view[view.len() - 2..].to_vec()));
+            }
+            Op::SwapColumns(tile, width) if self.partition.flipped[id.0].is_some() => {
+                ValueOp::SwapColumns(self.operand(user, tile, view.clone())?, width)
+            }
+            Op::SwapColumns(tile, width) => return self.operand(user, tile, stepped(Step::Swap(width))),
+        };
+        Ok(self.builder.push(op, element))
+    }
+
+    /// Whether `value` is zero anyway where `position` is -1: a load at that position, perhaps cast.
+    fn is_zero_without(&self, mut value: ValueId, position: ValueId) -> bool {
+        while let ValueOp::Map(ScalarOp::Cast, _, operands) = &self.builder.value(value).op {
+            value = operands[0];
+        }
+        matches!(&self.builder.value(value).op, ValueOp::Load(access) if access.values().any(|id| id == position))
+    }
+}

@@ -1,0 +1,55 @@
+//! Turns a graph into as few programs as the rules allow.
+//!
+//! Products and reductions need a domain, so each founds a [group](groups) of nodes that will share one. The
+//! [partition] grows and merges the groups, and cuts the edges that cannot stay within one. Every other node is free:
+//! it is [lowered](lower) wherever it is used, at whatever coordinates its user asks for.
+
+mod groups;
+mod lower;
+mod memory;
+mod partition;
+mod sized;
+
+use super::{Buffer, Program, Span, Workspace};
+use crate::PlanError;
+use crate::graph::Graph;
+use crate::plan::Problem;
+use memory::Memories;
+use partition::Partition;
+use sized::SizedGraph;
+
+/// The programs that compute `graph`, in order, and the temporaries through which they pass values.
+///
+/// The result does not depend on the target: a planner that cannot run a program [`cut`](Program::cut)s it further.
+pub fn fuse(graph: &Graph, problem: &Problem) -> Result<(Vec<Program>, Workspace), PlanError> {
+    let graph = SizedGraph::new(graph, problem)?;
+    let partition = Partition::new(&graph);
+    let lowered = |snapshots: &[usize]| -> Result<_, PlanError> {
+        let mut workspace = Workspace::default();
+        let (memories, mut programs) = Memories::new(&graph, &partition, snapshots, &mut workspace)?;
+        programs.extend(partition.programs.iter().map(|outline| lower::lower(&graph, &partition, &memories, outline)));
+        Ok((programs, workspace))
+    };
+    let (programs, workspace) = lowered(&[])?;
+    match &overwritten_too_soon(&programs)[..] {
+        [] => Ok((programs, workspace)),
+        parameters => lowered(parameters),
+    }
+}
+
+/// The parameters that some point might read after another point has written them.
+fn overwritten_too_soon(programs: &[Program]) -> Vec<usize> {
+    let mut parameters = Vec::new();
+    for (position, program) in programs.iter().enumerate() {
+        for store in &program.stores {
+            let buffer @ Buffer::Parameter(parameter) = store.access.buffer else { continue };
+            let own = store.access.is_strided() && store.access.span(&[]) == Span::FULL;
+            let races = program.operands().any(|access| access.buffer == buffer)
+                || program.loads().any(|access| access.buffer == buffer && !(own && *access == store.access));
+            if races || programs[position + 1..].iter().any(|later| later.reads(buffer)) {
+                parameters.push(parameter);
+            }
+        }
+    }
+    parameters
+}

@@ -1,0 +1,158 @@
+//! A graph together with the sizes of one call.
+
+use crate::PlanError;
+use crate::graph::{Axis, Graph, NodeId, Op, Over, Role, Store};
+use crate::plan::{Problem, TensorLayout};
+use crate::scalar::Precision;
+
+/// At least rows and columns. A batch axis with an extent of 1 is `One`, and the first is never that.
+pub type Shape = Vec<Axis>;
+
+pub struct SizedGraph<'a> {
+    pub graph: &'a Graph,
+    /// The layout of each parameter that is a tensor.
+    pub layouts: Vec<Option<&'a TensorLayout>>,
+    named: Vec<usize>,
+    shapes: Vec<Shape>,
+    precisions: Vec<Precision>,
+}
+
+/// `items` with the last two exchanged if `flipped`.
+pub fn oriented<T: Clone>(items: &[T], flipped: bool) -> Vec<T> {
+    let mut items = items.to_vec();
+    if flipped {
+        let rank = items.len();
+        items.swap(rank - 2, rank - 1);
+    }
+    items
+}
+
+/// The batch items, then those of the rows and of the columns.
+pub fn split<T>(items: &[T]) -> (&[T], &T, &T) {
+    let [batch @ .., rows, columns] = items else { unreachable!("every tile has rows and columns") };
+    (batch, rows, columns)
+}
+
+impl<'a> SizedGraph<'a> {
+    pub fn new(graph: &'a Graph, problem: &'a Problem) -> Result<Self, PlanError> {
+        let named = problem.extents(graph)?;
+        let mut tensors = problem.tensors.iter();
+        let layout = |role| if role == Role::Number { None } else { tensors.next() };
+        let layouts = graph.parameters.iter().map(|parameter| parameter.role).map(layout).collect();
+        let mut sized = Self { graph, layouts, named, shapes: Vec::new(), precisions: Vec::new() };
+        for node in &graph.nodes {
+            let inherited = node.op.operands().iter().any(|operand| sized.precisions[operand.0] == Precision::Fast);
+            let is_narrow_input = matches!(node.op, Op::Load(_) | Op::Number(_)) && node.element.is_narrow_float();
+            let own = if inherited || is_narrow_input { Precision::Fast } else { Precision::Exact };
+            sized.precisions.push(graph.math.unwrap_or(own));
+            sized.shapes.push(sized.normalised(&node.shape));
+        }
+        sized.check()?;
+        Ok(sized)
+    }
+
+    fn check(&self) -> Result<(), PlanError> {
+        for (parameter, layout) in self.graph.parameters.iter().zip(&self.layouts) {
+            let Some(TensorLayout { shape, strides, .. }) = layout else { continue };
+            self.check_size(&parameter.name, &parameter.shape)?;
+            if parameter.role != Role::In && TensorLayout::overlaps(shape, strides) {
+                let (shape, strides) = (shape.clone(), strides.clone());
+                return Err(PlanError::OverlappingOutput { parameter: parameter.name.clone(), shape, strides });
+            }
+        }
+        for node in &self.graph.nodes {
+            self.check_size(&self.graph.name, &node.shape)?;
+            let (_, _, columns) = split(&node.shape);
+            let extent = self.extent(columns);
+            if let Op::SwapColumns(_, width) = node.op
+                && !extent.is_multiple_of(width.saturating_mul(2))
+            {
+                return Err(PlanError::UnpairedColumns {
+                    width,
+                    axis: columns.spelled(&self.graph.axis_names),
+                    extent,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn check_size(&self, name: &str, shape: &[Axis]) -> Result<(), PlanError> {
+        let shape = self.extents(shape);
+        TensorLayout::dense(&shape).map(drop).ok_or_else(|| PlanError::TooLarge { name: name.into(), shape })
+    }
+
+    pub fn normalised(&self, axes: &[Axis]) -> Shape {
+        let (batch, plane) = axes.split_at(axes.len().saturating_sub(2));
+        let batch = batch.iter().map(|axis| if self.extent(axis) == 1 { Axis::One } else { axis.clone() });
+        let padding = std::iter::repeat_n(Axis::One, 2 - plane.len());
+        batch.skip_while(|axis| *axis == Axis::One).chain(padding).chain(plane.iter().cloned()).collect()
+    }
+
+    pub fn extent(&self, axis: &Axis) -> usize {
+        axis.extent(&self.named)
+    }
+
+    pub fn extents(&self, shape: &[Axis]) -> Vec<usize> {
+        shape.iter().map(|axis| self.extent(axis)).collect()
+    }
+
+    pub fn count(&self, shape: &[Axis]) -> usize {
+        shape.iter().map(|axis| self.extent(axis)).fold(1, usize::saturating_mul)
+    }
+
+    pub fn op(&self, id: NodeId) -> &'a Op {
+        &self.graph.nodes[id.0].op
+    }
+
+    pub fn shape(&self, id: NodeId) -> &Shape {
+        &self.shapes[id.0]
+    }
+
+    pub fn precision(&self, id: NodeId) -> Precision {
+        self.precisions[id.0]
+    }
+
+    pub fn is_empty(&self, id: NodeId) -> bool {
+        self.count(self.shape(id)) == 0
+    }
+
+    /// The node under any transposes, and whether they leave it flipped.
+    pub fn untransposed(&self, mut id: NodeId) -> (NodeId, bool) {
+        let mut flipped = false;
+        while let &Op::Transpose(inner) = self.op(id) {
+            (id, flipped) = (inner, !flipped);
+        }
+        (id, flipped)
+    }
+
+    /// The points that the reduction `id` of `input` takes in.
+    pub fn reduced_shape(&self, id: NodeId, over: Over, input: NodeId) -> Shape {
+        let (mut shape, (_, rows, columns)) = (self.shape(id).clone(), split(self.shape(input)));
+        let rank = shape.len();
+        match over {
+            Over::Rows => shape[rank - 2] = rows.clone(),
+            Over::Columns | Over::Groups(_) => shape[rank - 1] = columns.clone(),
+        }
+        shape
+    }
+
+    /// The points of a store: those of its output, but with the rows of its positions if it scatters, and as a column
+    /// if it writes one to a vector.
+    pub fn stored_shape(&self, store: &Store) -> Shape {
+        let mut shape = self.normalised(&self.graph.parameters[store.parameter].shape);
+        if self.writes_column_to_vector(store) {
+            shape.reverse();
+        }
+        if let Some(positions) = store.scatter {
+            let rank = shape.len();
+            shape[rank - 2] = split(self.shape(positions)).1.clone();
+        }
+        shape
+    }
+
+    pub fn writes_column_to_vector(&self, store: &Store) -> bool {
+        self.graph.parameters[store.parameter].shape.len() == 1
+            && (store.scatter.is_some() || *split(self.shape(store.value)).1 != Axis::One)
+    }
+}

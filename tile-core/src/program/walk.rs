@@ -1,0 +1,119 @@
+//! Walks over the parts of a program.
+
+use super::{Access, Buffer, Coordinate, Program, Reduce, Source, Store, ValueId, ValueOp};
+
+impl Program {
+    /// Every value, in order.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
+        (0..self.values.len()).map(ValueId)
+    }
+
+    /// The reductions, in order.
+    pub fn reductions(&self) -> impl Iterator<Item = (ValueId, &Reduce)> {
+        self.ids().filter_map(|id| if let ValueOp::Reduce(reduce) = &self[id].op { Some((id, reduce)) } else { None })
+    }
+
+    /// The accesses of the epilogue's loads.
+    pub fn loads(&self) -> impl Iterator<Item = &Access> {
+        self.values.iter().filter_map(|value| if let ValueOp::Load(access) = &value.op { Some(access) } else { None })
+    }
+
+    /// The accesses of the products' operands.
+    pub fn operands(&self) -> impl Iterator<Item = &Access> {
+        self.accumulators.iter().flat_map(|sum| &sum.products).flat_map(|product| [&product.left, &product.right])
+    }
+
+    /// Every access: operands, then loads, then stores.
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.operands().chain(self.loads()).chain(self.stores.iter().map(|store| &store.access))
+    }
+
+    /// Whether a load or a product reads `buffer`.
+    pub fn reads(&self, buffer: Buffer) -> bool {
+        self.operands().chain(self.loads()).any(|access| access.buffer == buffer)
+    }
+
+    /// For each value, whether it is one of `roots` or goes into one.
+    pub fn needed_by(&self, roots: impl IntoIterator<Item = ValueId>) -> Vec<bool> {
+        let mut needed = vec![false; self.values.len()];
+        roots.into_iter().for_each(|root| needed[root.0] = true);
+        for id in self.ids().rev() {
+            if needed[id.0] {
+                self[id].op.operands().into_iter().for_each(|operand| needed[operand.0] = true);
+            }
+        }
+        needed
+    }
+
+    /// For each value, whether it is a source or is computed from one.
+    pub fn computed_from(&self, is_source: impl Fn(ValueId) -> bool) -> Vec<bool> {
+        let mut computed: Vec<bool> = Vec::with_capacity(self.values.len());
+        for id in self.ids() {
+            computed.push(is_source(id) || self[id].op.operands().iter().any(|operand| computed[operand.0]));
+        }
+        computed
+    }
+
+    /// The coordinates that are values in their own right.
+    pub(super) fn coordinate_values(&self) -> impl Iterator<Item = &Coordinate> {
+        self.values.iter().filter_map(|value| if let ValueOp::Coordinate(at) = &value.op { Some(at) } else { None })
+    }
+
+    pub(super) fn for_each_access(&mut self, mut change: impl FnMut(&mut Access)) {
+        for product in self.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
+            change(&mut product.left);
+            change(&mut product.right);
+        }
+        for value in &mut self.values {
+            if let ValueOp::Load(access) = &mut value.op {
+                change(access);
+            }
+        }
+        self.stores.iter_mut().for_each(|store| change(&mut store.access));
+    }
+
+    pub(super) fn for_each_coordinate(&mut self, mut change: impl FnMut(&mut Coordinate)) {
+        self.for_each_access(|access| access.terms.iter_mut().for_each(|term| change(&mut term.coordinate)));
+        for value in &mut self.values {
+            if let ValueOp::Coordinate(coordinate) = &mut value.op {
+                change(coordinate);
+            }
+        }
+    }
+}
+
+impl Store {
+    /// The value that is stored, and those that its address depends on.
+    pub fn values(&self) -> impl Iterator<Item = ValueId> + '_ {
+        self.access.values().chain([self.value])
+    }
+}
+
+impl ValueOp {
+    pub(super) fn rename(&mut self, renamed: impl Fn(ValueId) -> ValueId) {
+        match self {
+            Self::Constant(_) | Self::Extent(_) | Self::Number(_) | Self::Accumulator(_) => {}
+            Self::Coordinate(coordinate) => coordinate.rename(renamed),
+            Self::Load(access) => access.rename(renamed),
+            Self::Map(_, _, operands) => operands.iter_mut().for_each(|operand| *operand = renamed(*operand)),
+            Self::Reduce(reduce) => {
+                (reduce.input, reduce.position) = (renamed(reduce.input), reduce.position.map(renamed))
+            }
+            Self::CheckedIndex { index: value, .. } | Self::SwapColumns(value, _) => *value = renamed(*value),
+        }
+    }
+}
+
+impl Access {
+    pub(super) fn rename(&mut self, renamed: impl Fn(ValueId) -> ValueId) {
+        self.terms.iter_mut().for_each(|term| term.coordinate.rename(&renamed));
+    }
+}
+
+impl Coordinate {
+    fn rename(&mut self, renamed: impl Fn(ValueId) -> ValueId) {
+        if let Source::Value(value) = &mut self.source {
+            *value = renamed(*value);
+        }
+    }
+}
