@@ -126,18 +126,18 @@ struct Consumer {
 };
 
 template <class Config>
-TILE_DEVICE void init_barriers() {
+TILE_DEVICE void init_barriers(u32 warp) {
     using Place = ClusterPlace<Config>;
     constexpr u32 RELEASES = (Config::PING_PONG ? 4 : 8) * (Place::DOWN + Place::ACROSS - 1);
-    const u32 thread = thread_index();
-    if (thread < Config::STAGES) {
-        const Stage<Config> stage{thread};
-        mbarrier_init(stage.filled(), 1);
-        mbarrier_init(stage.emptied(), RELEASES);
-        if (thread < 2) {
-            mbarrier_init(stage.exchanged(thread), 1);
-            mbarrier_init(stage.exchanged(thread) + 8, 1);
-            mbarrier_init(stage.turn(thread), 4);
+    if (warp == 0 && elect_one()) {
+        TILE_UNROLL for (Stage<Config> stage; stage.parity == 0; stage.advance()) {
+            mbarrier_init(stage.filled(), 1);
+            mbarrier_init(stage.emptied(), RELEASES);
+        }
+        TILE_UNROLL for (u32 consumer = 0; consumer < 2; ++consumer) {
+            if (Config::PING_PONG) mbarrier_init(Stage<Config>::turn(consumer), 4);
+            if (Config::SHARES_ROWS) mbarrier_init(Stage<Config>::exchanged(consumer), 1);
+            if (Config::SHARES_ROWS) mbarrier_init(Stage<Config>::exchanged(consumer) + 8, 1);
         }
         fence_mbarrier_init();
     }
@@ -149,8 +149,11 @@ template <class Config, class Arguments, class Epilogue>
 TILE_DEVICE void wgmma_main_loop(const Arguments& args, Epilogue epilogue) {
     // The shuffle tells the compiler that a whole warp agrees, which keeps addresses in uniform registers.
     const u32 warp = shuffle_word(thread_index() / 32, 0);
-    if (warp == 1 && elect_one()) Config::prefetch_maps(args);
-    init_barriers<Config>();
+    if (warp == 1 && elect_one()) {
+        const auto fetch = [](int, auto tensor) { tma_prefetch_map(tensor.map); };
+        Config::for_each_product(args, [&](u32, auto left, auto right) { left(fetch), right(fetch); });
+    }
+    init_barriers<Config>(warp);
     allow_next_launch();
     if (warp < 4) {
         give_up_registers<24>();

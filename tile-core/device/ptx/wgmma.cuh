@@ -10,7 +10,8 @@ namespace tile {
 template <u32 SWIZZLE>
 TILE_DEVICE u64 wgmma_descriptor(u32 address, u32 leading, u32 stride) {
     constexpr u32 MODE = SWIZZLE == 128 ? 1 : SWIZZLE == 64 ? 2 : 3;
-    return u64(MODE << 30 | stride / 16) << 32 | (leading / 16 << 16) + address / 16;
+    // In a cluster, the high bits of an address name its block.
+    return u64(MODE << 30 | stride / 16) << 32 | leading / 16 << 16 | address % (1 << 18) / 16;
 }
 
 #ifndef TILE_EMULATED

@@ -11,6 +11,20 @@ struct alignas(2 * sizeof(T)) Pair {
     T first, second;
 };
 
+// Splitting a whole word, rather than loading two halves, lets each half widen in one instruction.
+template <class T>
+TILE_DEVICE void split(u32 word, T* halves) { halves[0] = {u16(word)}, halves[1] = {u16(word >> 16)}; }
+
+template <class T>
+TILE_DEVICE void read_pair(const Pair<T>& pair, T* values) {
+    if constexpr (sizeof(T) == 2) {
+        split(reinterpret_cast<const u32&>(pair), values);
+    } else {
+        const Pair<T> both = pair;
+        values[0] = both.first, values[1] = both.second;
+    }
+}
+
 template <class T, int COLUMNS>
 struct StagedBox {
     static constexpr u32 ROW_BYTES = COLUMNS * sizeof(T);
@@ -35,12 +49,8 @@ struct StagedBox {
             if constexpr (sizeof(T) == 2) load_matrices(words, matrix_address(box, lane, dj));
             TILE_UNROLL for (int n = 0; n < 4; ++n) {
                 const int di = n % 2, j = dj + n / 2 * 2;
-                if constexpr (sizeof(T) == 2) {
-                    fragment[di][j] = {u16(words[n])}, fragment[di][j + 1] = {u16(words[n] >> 16)};
-                } else {
-                    const Pair<T> both = pair(box, lane, di, j);
-                    fragment[di][j] = both.first, fragment[di][j + 1] = both.second;
-                }
+                if constexpr (sizeof(T) == 2) split(words[n], &fragment[di][j]);
+                else read_pair(pair(box, lane, di, j), &fragment[di][j]);
             }
         }
     }

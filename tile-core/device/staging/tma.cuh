@@ -13,8 +13,7 @@ struct OutputRing {
     u32 next = 0;
 
     template <class Block>
-    TILE_DEVICE OutputRing(const Block& block, u32 offset)
-        : slots(block.staging_area() + offset + block.consumer_warp * SLOTS * SLOT_BYTES) {}
+    TILE_DEVICE OutputRing(const Block& block) : slots(block.staging_area() + block.consumer_warp * SLOTS * SLOT_BYTES) {}
 
     template <class T, class Block, class Tensor, class Value, int REGISTERS>
     TILE_DEVICE void store(const Block& block, Tensor tensor, int i0, int j0, const Value (&fragment)[2][REGISTERS]) {

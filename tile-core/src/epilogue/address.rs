@@ -27,6 +27,14 @@ pub fn batch_pointer(access: &Access, builder: &mut KernelBuilder) -> String {
     })
 }
 
+/// The expression for the address in `column` of an access that depends on no row and no value.
+pub fn column_pointer(access: &Access, column: &str, builder: &mut KernelBuilder) -> String {
+    pointer(access, builder, |coordinate| match coordinate.source {
+        Source::Batch(dimension) => Some(stepped(format!("i64(block.batch({dimension}))"), &coordinate.steps)),
+        _ => Some(stepped(column.into(), &coordinate.steps)),
+    })
+}
+
 fn pointer(access: &Access, builder: &mut KernelBuilder, position: impl Fn(&Coordinate) -> Option<String>) -> String {
     let mut terms = vec![builder.pass_address(access)];
     for term in &access.terms {

@@ -65,15 +65,11 @@ impl<'a> Phases<'a> {
         let (spans, levels, sweeps) = Default::default();
         let mut phases =
             Self { program, layout, coverage, spans, levels, sweeps, kept: vec![None; program.values.len()] };
-        for id in phases.ids() {
+        for id in program.ids() {
             phases.classify(id)?;
         }
         phases.fill_sweeps();
         Ok(phases)
-    }
-
-    pub(super) fn ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
-        (0..self.program.values.len()).map(ValueId)
     }
 
     fn classify(&mut self, id: ValueId) -> Result<(), Unsupported> {
@@ -122,7 +118,7 @@ impl<'a> Phases<'a> {
     fn fill_sweeps(&mut self) {
         // The values that each sweep must produce, whatever later sweeps want.
         let mut roots: Vec<(usize, ValueId)> = Vec::new();
-        for id in self.ids() {
+        for id in self.program.ids() {
             let level = self.program[id].op.operands().iter().map(|operand| self.levels[operand.0]).max().unwrap_or(0);
             match self.program[id].op {
                 ValueOp::Reduce(Reduce { input, .. }) => {
@@ -149,7 +145,7 @@ impl<'a> Phases<'a> {
         for sweep in 0..self.sweeps.len() {
             let mut wanted = vec![false; costly.len()];
             roots.iter().filter(|&&(level, _)| level == sweep).for_each(|(_, root)| wanted[root.0] = true);
-            for id in self.ids().rev() {
+            for id in self.program.ids().rev() {
                 if !wanted[id.0] || !self.is_fine(id) {
                     continue;
                 }
@@ -229,6 +225,16 @@ impl<'a> Phases<'a> {
         })
     }
 
+    /// The stores that a main loop is asked to move.
+    pub fn transferred_stores(&self) -> impl Iterator<Item = &'a Access> + '_ {
+        let stores = self.sweeps.iter().flat_map(|sweep| &sweep.stores);
+        stores.map(|&position| &self.program.stores[position].access).filter(|access| self.is_transferred_store(access))
+    }
+
+    pub(super) fn is_transferred_store(&self, access: &Access) -> bool {
+        self.is_transferable(access) && access.span(&self.program.spans()) == Span::FULL
+    }
+
     /// Whether a sweep takes this value from an earlier one.
     pub(super) fn is_recalled(&self, id: ValueId, sweep: usize) -> bool {
         self.kept[id.0].is_some_and(|(first, _)| first < sweep)
@@ -257,7 +263,7 @@ impl<'a> Phases<'a> {
                 ValueOp::Accumulator(_) => self.last_use(*id) > Some(sweep),
                 _ => self.kept[id.0].is_some_and(|(first, last)| first <= sweep && sweep < last),
             };
-            self.ids().filter(live).map(|id| words(self.program[id].element)).sum()
+            self.program.ids().filter(live).map(|id| words(self.program[id].element)).sum()
         };
         let accumulators = self.program.accumulators.iter().map(|accumulator| words(accumulator.element)).sum();
         (0..self.sweeps.len()).map(after).fold(accumulators, u32::max) * self.layout.registers()
@@ -300,8 +306,12 @@ impl<'a> Phases<'a> {
 
     /// The widest scope that any reduction needs, in words for people.
     pub fn reduction_scope(&self) -> Option<&'static str> {
-        let widest =
-            self.ids().filter_map(|id| self.reduction(id)).map(|reduce| (reduce.partial, self.scope(reduce))).max()?;
+        let widest = self
+            .program
+            .ids()
+            .filter_map(|id| self.reduction(id))
+            .map(|reduce| (reduce.partial, self.scope(reduce)))
+            .max()?;
         Some(match widest {
             (true, _) => "the grid, through partials",
             (_, Scope::Cluster) => "a cluster",

@@ -142,7 +142,7 @@ impl Phases<'_> {
 
     /// Declares the states of the reductions along rows' columns that are known at `level`.
     pub(super) fn declare_states(&self, level: usize, code: &mut Code) {
-        for id in self.ids().filter(|&id| self.levels[id.0] == level) {
+        for id in self.program.ids().filter(|&id| self.levels[id.0] == level) {
             if self.reduction(id).is_some_and(|reduce| reduce.over != Over::Rows) {
                 let ([rows, groups], _) = self.coarse_shape(self.spans[id.0]);
                 emit!(code, "State{0} state{0}[{rows}][{groups}];", id.0);

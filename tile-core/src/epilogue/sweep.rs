@@ -3,7 +3,7 @@
 use super::value::apply;
 use super::{Direction, Phases, Request, Transfer, Transfers};
 use crate::emit::{Code, KernelBuilder, emit};
-use crate::program::{Grain, Span, Store, ValueId, ValueOp};
+use crate::program::{Grain, Store, ValueId, ValueOp};
 use crate::scalar::{Precision, ScalarOp};
 
 /// The places in a sweep's loops where code can go.
@@ -110,8 +110,7 @@ impl Sweeper<'_, '_> {
         emit!(parts.before_step, "{element} {fragment}[{rows}][{columns}];");
         emit!(parts.element, "{fragment}[di][dj] = {};", phases.at(source));
         let request = Request { access, direction: Direction::Store, per_row: true, fragment, element };
-        let distinct = access.span(&phases.program.spans()) == Span::FULL;
-        match distinct.then(|| self.transfers.transfer(&request, self.builder)).flatten() {
+        match phases.is_transferred_store(access).then(|| self.transfers.transfer(&request, self.builder)).flatten() {
             Some(transfer) => {
                 parts.after_step.append(&transfer.step);
                 self.granted.push(transfer);

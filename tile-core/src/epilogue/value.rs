@@ -81,7 +81,7 @@ impl Phases<'_> {
         builder: &mut KernelBuilder,
         code: &mut Code,
     ) {
-        for id in self.ids().filter(|&id| !self.is_fine(id) && wanted(self.levels[id.0], self.spans[id.0])) {
+        for id in self.program.ids().filter(|&id| !self.is_fine(id) && wanted(self.levels[id.0], self.spans[id.0])) {
             let (span, element, expression) =
                 (self.spans[id.0], self.program[id].element, self.expression(id, builder));
             if span == Span::UNIFORM {

@@ -1,10 +1,11 @@
 //! Turns programs into GPU launches, by giving each to the planner of the pipeline that suits it.
 
-use super::{Launch, Problem};
+use super::{Launch, Problem, hopper};
 use crate::PlanError;
 use crate::graph::Graph;
 use crate::program::{Program, Workspace};
 use crate::schedule::Pipeline;
+use crate::target::Target;
 
 /// What every pipeline's planner works with.
 pub(super) struct Planner<'a> {
@@ -39,6 +40,9 @@ impl Planner<'_> {
     }
 
     fn plan(&mut self, program: Program) -> Result<Outcome, PlanError> {
+        if self.problem.target == Target::Sm90 && !program.accumulators.is_empty() && hopper::accepts(&program) {
+            return hopper::plan(self, &program);
+        }
         Err(PlanError::TooLarge { name: self.graph.name.clone(), shape: program.domain.batch })
     }
 

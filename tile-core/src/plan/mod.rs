@@ -2,7 +2,9 @@
 
 mod display;
 mod gpu;
+mod hopper;
 mod problem;
+mod products;
 
 pub use problem::{Problem, TensorLayout};
 

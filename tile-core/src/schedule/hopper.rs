@@ -113,7 +113,12 @@ pub(super) const fn check_pipeline(pipeline: &Pipeline) -> Result<(), Violation>
         Some(tile) => tile,
         None => [128, 16, 64],
     };
-    require!(depth == 64, Tile, "the tile's depth is {}; Sm90 takes 64 elements of K in each stage", depth);
+    require!(
+        matches!(depth, 32 | 64 | 128),
+        Tile,
+        "the tile's depth is {}; Sm90 takes 128 bytes of K at a time, which is 64 for 16-bit operands",
+        depth
+    );
     let schedule = Schedule {
         tile: [rows, columns],
         stages: if let Some(stages) = pipeline.stages { stages } else { 2 },
