@@ -27,6 +27,8 @@ pub enum PlanError {
     UnpairedColumns { width: usize, axis: String, extent: usize },
     #[error("`{parameter}` is written, but with shape {shape:?} and strides {strides:?} it overlaps itself")]
     OverlappingOutput { parameter: String, shape: Vec<usize>, strides: Vec<usize> },
+    #[error("the graph of `{kernel}` is malformed: {part} does not agree with what it refers to")]
+    MalformedGraph { kernel: String, part: String },
     #[error("invalid pipeline: {0}")]
     InvalidPipeline(Box<Violation>),
 }

@@ -30,6 +30,11 @@ impl Number {
         Self::from_f64(element, f64::INFINITY)
     }
 
+    /// Whether the bits are those of a value of the type.
+    pub fn is_valid(self) -> bool {
+        with_element!(self.element, T => T::from_raw(self.bits).to_number() == self)
+    }
+
     /// A float as the given type, by the rules of [`Element::cast`].
     pub fn from_f64(element: ElementType, value: f64) -> Self {
         with_element!(element, T => <T as Element>::from_f64(value).to_number())

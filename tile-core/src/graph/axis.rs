@@ -24,6 +24,11 @@ impl Axis {
         }
     }
 
+    /// Whether this axis has one entry for each run of `other`'s.
+    pub fn broadcasts_to(&self, other: &Self) -> bool {
+        self == other || *self == Self::One || matches!(self, Self::Groups(axis, _) if axis.broadcasts_to(other))
+    }
+
     /// Whether the extent is the same in every call.
     pub fn is_fixed(&self) -> bool {
         match self {
@@ -42,4 +47,15 @@ impl Axis {
             Self::Groups(axis, width) => format!("Groups<{}, {width}>", axis.spelled(names)),
         }
     }
+}
+
+/// The shape of a parameter's tile: a vector is a row.
+pub(crate) fn as_tile(axes: &[Axis]) -> Vec<Axis> {
+    (axes.len()..2).map(|_| Axis::One).chain(axes.iter().cloned()).collect()
+}
+
+/// The batch items, then those of the rows and of the columns.
+pub(crate) fn split<T>(items: &[T]) -> (&[T], &T, &T) {
+    let [batch @ .., rows, columns] = items else { unreachable!("every tile has rows and columns") };
+    (batch, rows, columns)
 }

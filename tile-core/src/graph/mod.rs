@@ -4,10 +4,12 @@
 //! legal. Nodes only refer to earlier nodes, so no pass needs to recurse.
 
 mod axis;
+mod check;
 
 use std::ops::Range;
 
 pub use axis::Axis;
+pub(crate) use axis::{as_tile, split};
 
 use crate::element::{ElementType, Number};
 use crate::scalar::{Precision, Reduction, ScalarOp};
@@ -30,6 +32,23 @@ pub struct Graph {
     pub pins: Vec<Pin>,
     /// The precision of every operation, if the kernel sets one.
     pub math: Option<Precision>,
+}
+
+impl Graph {
+    /// The node under any transposes, and whether they leave it flipped.
+    pub(crate) fn untransposed(&self, mut id: NodeId) -> (NodeId, bool) {
+        let mut flipped = false;
+        while let Op::Transpose(inner) = self.nodes[id.0].op {
+            (id, flipped) = (inner, !flipped);
+        }
+        (id, flipped)
+    }
+
+    /// Whether a store's output is a vector, and its points are a column.
+    pub(crate) fn writes_column_to_vector(&self, store: &Store) -> bool {
+        self.parameters[store.parameter].shape.len() == 1
+            && (store.scatter.is_some() || *split(&self.nodes[store.value.0].shape).1 != Axis::One)
+    }
 }
 
 /// A value given at launch.

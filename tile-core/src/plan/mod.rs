@@ -8,8 +8,10 @@ mod products;
 
 pub use problem::{Problem, TensorLayout};
 
+use crate::PlanError;
 use crate::emit::DeviceKernel;
-use crate::program::{Program, Workspace};
+use crate::graph::Graph;
+use crate::program::{Program, Workspace, fuse};
 use crate::target::Target;
 
 /// The launches that compute a kernel, in order.
@@ -34,6 +36,18 @@ pub struct Launch {
 }
 
 impl Plan {
+    /// Plans one call of a kernel.
+    pub fn new(graph: &Graph, problem: &Problem) -> Result<Self, PlanError> {
+        let (programs, mut workspace) = fuse(graph, problem)?;
+        let launches = match problem.target {
+            Target::Cpu => {
+                programs.into_iter().map(|program| Launch { program, kernel: None, details: Vec::new() }).collect()
+            }
+            _ => gpu::Planner { graph, problem, workspace: &mut workspace }.plan_all(programs)?,
+        };
+        Ok(Self { name: graph.name.clone(), target: problem.target, launches, workspace })
+    }
+
     /// The launches, in order.
     pub fn launches(&self) -> &[Launch] {
         &self.launches

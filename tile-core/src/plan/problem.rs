@@ -67,6 +67,7 @@ impl Graph {
 impl Problem {
     /// A call of `graph` on dense, aligned tensors, with extents given by axis name.
     pub fn dense(graph: &Graph, target: Target, extents: &[(&str, usize)]) -> Result<Self, PlanError> {
+        graph.check()?;
         let mut found = vec![None; graph.axis_names.len()];
         for &(axis, extent) in extents {
             let unknown = || PlanError::UnknownAxis { axis: axis.into(), known: graph.axis_names.clone() };

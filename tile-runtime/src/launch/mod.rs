@@ -109,13 +109,3 @@ impl fmt::Debug for Kernel {
         formatter.debug_tuple("Kernel").field(&self.graph.name).finish()
     }
 }
-
-/// Gives way to the planner's own `Plan::new` once that exists.
-trait NoPlanner {
-    fn new(graph: &Graph, problem: &Problem) -> Result<Plan> {
-        problem.extents(graph)?;
-        Err(crate::Error::unsupported("planning", "there is no planner yet"))
-    }
-}
-
-impl NoPlanner for Plan {}

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::memory::{Memories, View, broadcast, domain};
 use super::partition::{Outline, Partition, User};
-use super::sized::{SizedGraph, oriented, split};
+use super::sized::{SizedGraph, oriented};
 use crate::element::Number;
-use crate::graph::{Axis, NodeId, Op};
+use crate::graph::{Axis, NodeId, Op, split};
 use crate::program::builder::Builder;
 use crate::program::{Access, Accumulator, Product, Program, Reduce, Source, Step, Store, ValueId, ValueOp};
 use crate::scalar::ScalarOp;
@@ -70,7 +70,7 @@ impl Lowering<'_> {
                     let position = self.broadcast_operand(root, positions, &view, &shape)?;
                     view[shape.len() - 2] = Some(Source::Value(position).into());
                 }
-                let view = oriented(&view, self.graph.writes_column_to_vector(store));
+                let view = oriented(&view, self.graph.graph.writes_column_to_vector(store));
                 Ok(Store { access: self.memories.outputs[&store.parameter].at(&view), value })
             }
         }
@@ -78,7 +78,7 @@ impl Lowering<'_> {
 
     /// The address of a node that is in memory: a load, or one that `user` has cut.
     fn address(&self, user: User, id: NodeId, view: &View) -> Access {
-        let (node, flipped) = self.graph.untransposed(id);
+        let (node, flipped) = self.graph.graph.untransposed(id);
         let memory = match self.graph.op(node) {
             Op::Load(parameter) if !self.partition.cuts.contains(&(user, id)) => &self.memories.inputs[parameter],
             _ => &self.memories.temporaries[&node],

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::partition::Partition;
-use super::sized::{SizedGraph, split};
+use super::sized::SizedGraph;
 use crate::PlanError;
 use crate::element::ElementType;
-use crate::graph::{Axis, NodeId};
+use crate::graph::{Axis, NodeId, split};
 use crate::program::builder::Builder;
 use crate::program::{Access, Buffer, Coordinate, Domain, Program, Source, Step, Store, Term, Workspace};
 

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::groups::{Groups, Home, Ties};
-use super::sized::{Shape, SizedGraph, split};
-use crate::graph::{Axis, NodeId, Op, Over};
+use super::sized::{Shape, SizedGraph};
+use crate::graph::{Axis, NodeId, Op, Over, split};
 use crate::scalar::Reduction;
 
 /// Each gather, swap or repeat can double the coordinates at which a free node is lowered, so their nesting is bounded.
@@ -119,16 +119,6 @@ impl Partition {
     }
 }
 
-/// Whether `axis` has one entry for each run of `frame`'s.
-fn coarsens(mut axis: &Axis, frame: &Axis) -> bool {
-    while let Axis::Groups(inner, _) = axis
-        && axis != frame
-    {
-        axis = inner;
-    }
-    axis == frame || *axis == Axis::One
-}
-
 impl Partitioner<'_> {
     fn place(&mut self, id: NodeId) -> Placement {
         let (graph, user) = (self.graph, User::Node(id));
@@ -144,7 +134,7 @@ impl Partitioner<'_> {
             Op::Product(..) if !operands.is_empty() => {
                 for operand in operands {
                     let reason = match &self.placements[operand.0] {
-                        _ if matches!(graph.op(graph.untransposed(operand).0), Op::Load(_)) => continue,
+                        _ if matches!(graph.op(graph.graph.untransposed(operand).0), Op::Load(_)) => continue,
                         Placement { home: Some(_), .. } => CHAINED_PRODUCT,
                         Placement { gathered: true, .. } => GATHERED_OPERAND,
                         _ => COMPUTED_OPERAND,
@@ -218,7 +208,7 @@ impl Partitioner<'_> {
 
     /// Makes `user` read `operand` from a temporary.
     fn cut(&mut self, user: User, operand: NodeId, reason: &'static str, placement: &mut Placement) {
-        let (node, _) = self.graph.untransposed(operand);
+        let (node, _) = self.graph.graph.untransposed(operand);
         let producer = *self.producers.entry(node).or_insert_with(|| {
             let Placement { home, ties, .. } = &self.placements[node.0];
             let home = home.unwrap_or_else(|| self.groups.found(self.graph.shape(node).clone()));
@@ -238,7 +228,7 @@ impl Partitioner<'_> {
         let (_, own_rows, own_columns) = split(self.graph.shape(operand));
         let upright = demand.upright || (*own_columns == Axis::One && *columns != Axis::One);
         let flipped = self.groups.flipped(home) == Some(true);
-        if batch != frame_batch || !coarsens(rows, frame_rows) || !coarsens(columns, frame_columns) {
+        if batch != frame_batch || !rows.broadcasts_to(frame_rows) || !columns.broadcasts_to(frame_columns) {
             Err(BROADCAST)
         } else if demand.whole && shape != frame {
             Err(REDUCED_AGAIN)

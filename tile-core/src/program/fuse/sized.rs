@@ -1,7 +1,7 @@
 //! A graph together with the sizes of one call.
 
 use crate::PlanError;
-use crate::graph::{Axis, Graph, NodeId, Op, Over, Role, Store};
+use crate::graph::{Axis, Graph, NodeId, Op, Over, Role, Store, as_tile, split};
 use crate::plan::{Problem, TensorLayout};
 use crate::scalar::Precision;
 
@@ -27,14 +27,9 @@ pub fn oriented<T: Clone>(items: &[T], flipped: bool) -> Vec<T> {
     items
 }
 
-/// The batch items, then those of the rows and of the columns.
-pub fn split<T>(items: &[T]) -> (&[T], &T, &T) {
-    let [batch @ .., rows, columns] = items else { unreachable!("every tile has rows and columns") };
-    (batch, rows, columns)
-}
-
 impl<'a> SizedGraph<'a> {
     pub fn new(graph: &'a Graph, problem: &'a Problem) -> Result<Self, PlanError> {
+        graph.check()?;
         let named = problem.extents(graph)?;
         let mut tensors = problem.tensors.iter();
         let layout = |role| if role == Role::Number { None } else { tensors.next() };
@@ -83,10 +78,10 @@ impl<'a> SizedGraph<'a> {
     }
 
     pub fn normalised(&self, axes: &[Axis]) -> Shape {
-        let (batch, plane) = axes.split_at(axes.len().saturating_sub(2));
+        let axes = as_tile(axes);
+        let (batch, plane) = axes.split_at(axes.len() - 2);
         let batch = batch.iter().map(|axis| if self.extent(axis) == 1 { Axis::One } else { axis.clone() });
-        let padding = std::iter::repeat_n(Axis::One, 2 - plane.len());
-        batch.skip_while(|axis| *axis == Axis::One).chain(padding).chain(plane.iter().cloned()).collect()
+        batch.skip_while(|axis| *axis == Axis::One).chain(plane.iter().cloned()).collect()
     }
 
     pub fn extent(&self, axis: &Axis) -> usize {
@@ -117,15 +112,6 @@ impl<'a> SizedGraph<'a> {
         self.count(self.shape(id)) == 0
     }
 
-    /// The node under any transposes, and whether they leave it flipped.
-    pub fn untransposed(&self, mut id: NodeId) -> (NodeId, bool) {
-        let mut flipped = false;
-        while let &Op::Transpose(inner) = self.op(id) {
-            (id, flipped) = (inner, !flipped);
-        }
-        (id, flipped)
-    }
-
     /// The points that the reduction `id` of `input` takes in.
     pub fn reduced_shape(&self, id: NodeId, over: Over, input: NodeId) -> Shape {
         let (mut shape, (_, rows, columns)) = (self.shape(id).clone(), split(self.shape(input)));
@@ -141,7 +127,7 @@ impl<'a> SizedGraph<'a> {
     /// if it writes one to a vector.
     pub fn stored_shape(&self, store: &Store) -> Shape {
         let mut shape = self.normalised(&self.graph.parameters[store.parameter].shape);
-        if self.writes_column_to_vector(store) {
+        if self.graph.writes_column_to_vector(store) {
             shape.reverse();
         }
         if let Some(positions) = store.scatter {
@@ -149,10 +135,5 @@ impl<'a> SizedGraph<'a> {
             shape[rank - 2] = split(self.shape(positions)).1.clone();
         }
         shape
-    }
-
-    pub fn writes_column_to_vector(&self, store: &Store) -> bool {
-        self.graph.parameters[store.parameter].shape.len() == 1
-            && (store.scatter.is_some() || *split(self.shape(store.value)).1 != Axis::One)
     }
 }

@@ -1,0 +1,153 @@
+//! Refuses a graph that tile code could not have recorded. Every later pass, and memory safety, rests on this.
+
+use super::{Axis, Graph, Node, NodeId, Op, Over, Parameter, Role, Store, as_tile, split};
+use crate::PlanError;
+use crate::element::{ElementType, Number};
+use crate::scalar::{Reduction, ScalarOp};
+
+impl Graph {
+    /// Checks that every position is in range, and that the types and axes of all nodes and stores agree.
+    pub fn check(&self) -> Result<(), PlanError> {
+        let refuse = |part: String| Err(PlanError::MalformedGraph { kernel: self.name.clone(), part });
+        if let Some(parameter) = self.parameters.iter().find(|parameter| !self.is_valid_parameter(parameter)) {
+            return refuse(format!("parameter `{}`", parameter.name));
+        }
+        for (position, node) in self.nodes.iter().enumerate() {
+            let ordered = node.op.operands().iter().all(|operand| operand.0 < position);
+            if !(ordered && node.shape.len() >= 2 && self.are_valid_axes(&node.shape) && self.is_valid_node(node)) {
+                return refuse(format!("node {position}, {node:?},"));
+            }
+        }
+        for (position, store) in self.stores.iter().enumerate() {
+            let repeated = self.stores[..position].iter().any(|earlier| earlier.parameter == store.parameter);
+            if repeated || !self.is_valid_store(store) {
+                return refuse(format!("{store:?}"));
+            }
+        }
+        match self.pins.iter().position(|pin| pin.nodes.end > self.nodes.len()) {
+            Some(position) => refuse(format!("pin {position}")),
+            None => Ok(()),
+        }
+    }
+
+    fn is_valid_axis(&self, axis: &Axis) -> bool {
+        match axis {
+            Axis::One | Axis::Const(_) => true,
+            Axis::Named(position) => *position < self.axis_names.len(),
+            Axis::Groups(axis, width) => *width > 0 && self.is_valid_axis(axis),
+        }
+    }
+
+    fn are_valid_axes(&self, axes: &[Axis]) -> bool {
+        axes.iter().all(|axis| self.is_valid_axis(axis))
+    }
+
+    fn is_valid_parameter(&self, parameter: &Parameter) -> bool {
+        self.are_valid_axes(&parameter.shape) && (parameter.role != Role::Number || parameter.shape.is_empty())
+    }
+
+    fn is_valid_node(&self, Node { op, element, shape }: &Node) -> bool {
+        let node = |id: NodeId| &self.nodes[id.0];
+        let (batch, rows, columns) = split(shape);
+        let parameter = |position: usize| self.parameters.get(position).filter(|found| found.element == *element);
+        let keeps = |tile: NodeId, rows: &Axis, columns: &Axis| {
+            let (own_batch, own_rows, own_columns) = split(&node(tile).shape);
+            broadcasts(own_batch, batch) && own_rows == rows && own_columns == columns
+        };
+        match *op {
+            Op::Load(position) => parameter(position)
+                .is_some_and(|found| matches!(found.role, Role::In | Role::InOut) && as_tile(&found.shape) == *shape),
+            Op::Number(position) => parameter(position).is_some_and(|found| found.role == Role::Number),
+            Op::Constant(number) => number.element == *element && number.is_valid(),
+            Op::Extent(ref axis) => *element == ElementType::I64 && self.is_valid_axis(axis),
+            Op::RowIndex | Op::ColumnIndex => *element == ElementType::I64,
+            Op::Map(op, ref operands) => {
+                let types: Vec<ElementType> = operands.iter().map(|&id| node(id).element).collect();
+                operands.iter().all(|&id| broadcasts(&node(id).shape, shape)) && is_defined(op, &types, *element)
+            }
+            Op::Transpose(tile) => node(tile).element == *element && split(&node(tile).shape) == (batch, columns, rows),
+            Op::Product(left, right, _) => {
+                let (types, depth) = ([node(left).element, node(right).element], split(&node(left).shape).2);
+                let sum = |factor: ElementType| {
+                    if factor.bytes() == 1 && !factor.is_float() { ElementType::I32 } else { factor.compute() }
+                };
+                let alike = types[0] == types[1] || types.iter().all(|factor| factor.is_float() && factor.bytes() == 1);
+                let typed = alike && types[0] != ElementType::Bool && sum(types[0]) == *element;
+                typed && keeps(left, rows, depth) && keeps(right, depth, columns)
+            }
+            Op::Reduce(kind, over, input, positions) => {
+                let (own, (_, own_rows, own_columns)) = (node(input).element, split(&node(input).shape));
+                let shaped = match over {
+                    Over::Columns => *columns == Axis::One && keeps(input, rows, own_columns),
+                    Over::Rows => *rows == Axis::One && keeps(input, own_rows, columns),
+                    Over::Groups(width) => {
+                        matches!(kind, Reduction::Sum | Reduction::Max | Reduction::Min)
+                            && *columns == Axis::Groups(Box::new(own_columns.clone()), width)
+                            && keeps(input, rows, own_columns)
+                    }
+                };
+                let suited = match (kind, positions) {
+                    (Reduction::Pick, Some(id)) => over == Over::Columns && self.are_positions(id, own_columns, shape),
+                    (Reduction::Pick, None) | (_, Some(_)) => false,
+                    (Reduction::LogSumExp, _) => own.is_float(),
+                    _ => own != ElementType::Bool,
+                };
+                let result = if kind.extreme().is_some() { ElementType::I64 } else { own };
+                shaped && suited && own == own.compute() && result == *element
+            }
+            Op::CheckedIndex(index, ref axis, blamed) => {
+                let is_integer = !node(index).element.is_float() && node(index).element != ElementType::Bool;
+                let typed = is_integer && *element == ElementType::I64 && blamed < self.parameters.len();
+                typed && self.is_valid_axis(axis) && node(index).shape == *shape
+            }
+            Op::Gather(tile, positions) => {
+                let own_rows = split(&node(tile).shape).1;
+                node(tile).element == *element
+                    && keeps(tile, own_rows, columns)
+                    && self.are_positions(positions, own_rows, shape)
+            }
+            Op::Repeat(tile) => node(tile).element == *element && keeps(tile, rows, split(&node(tile).shape).2),
+            Op::SwapColumns(tile, width) => width > 0 && node(tile).element == *element && node(tile).shape == *shape,
+        }
+    }
+
+    fn is_valid_store(&self, store: &Store) -> bool {
+        let (Some(output), Some(value)) = (self.parameters.get(store.parameter), self.nodes.get(store.value.0)) else {
+            return false;
+        };
+        let mut shape = as_tile(&output.shape);
+        if self.writes_column_to_vector(store) {
+            shape.reverse();
+        }
+        let writable = matches!(output.role, Role::Out | Role::InOut) && output.element == value.element;
+        let Some(id) = store.scatter else { return writable && broadcasts(&value.shape, &shape) };
+        let Some(positions) = self.nodes.get(id.0) else { return false };
+        let rank = shape.len();
+        let rows = std::mem::replace(&mut shape[rank - 2], split(&positions.shape).1.clone());
+        writable && broadcasts(&value.shape, &shape) && self.are_positions(id, &rows, &shape)
+    }
+
+    /// Whether `id` is a column of positions that were checked against `axis`, and broadcasts to `shape`.
+    fn are_positions(&self, id: NodeId, axis: &Axis, shape: &[Axis]) -> bool {
+        let column = &self.nodes[id.0].shape;
+        matches!(&self.nodes[self.untransposed(id).0.0].op, Op::CheckedIndex(_, checked, _) if checked == axis)
+            && *split(column).2 == Axis::One
+            && broadcasts(column, shape)
+    }
+}
+
+fn is_defined(op: ScalarOp, operands: &[ElementType], result: ElementType) -> bool {
+    let shared = match (op, operands) {
+        (ScalarOp::Select, [ElementType::Bool, choices @ ..]) => choices,
+        (ScalarOp::Select, _) => return false,
+        _ => operands,
+    };
+    let zeros: Vec<Number> = operands.iter().map(|&element| Number::zero(element)).collect();
+    shared.iter().all(|&element| element == shared[0])
+        && op.evaluate(result, &zeros).is_some_and(|number| number.element == result)
+}
+
+fn broadcasts(from: &[Axis], to: &[Axis]) -> bool {
+    let to = to.iter().rev().chain(std::iter::repeat(&Axis::One));
+    from.iter().rev().zip(to).all(|(from, to)| from.broadcasts_to(to))
+}
