@@ -23,6 +23,7 @@ mod value;
 mod work;
 
 pub use phases::{Coverage, Phases, Unsupported};
+pub use value::apply;
 pub use work::emit;
 
 use crate::element::ElementType;
@@ -36,6 +37,11 @@ pub trait Transfers {
 
     /// The code for one tensor, or `None` to have it moved an element at a time, which suits any access.
     fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer>;
+
+    /// Code of the main loop's own, which follows that of the tensors at each place but the steps.
+    fn own_code(&self) -> Transfer {
+        Transfer::default()
+    }
 }
 
 /// A tensor that changes from column to column, and whose address does not depend on any value that does.

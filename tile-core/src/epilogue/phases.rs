@@ -173,7 +173,10 @@ impl<'a> Phases<'a> {
         let mut costly: Vec<bool> = Vec::new();
         for (value, &span) in self.program.values.iter().zip(&self.spans) {
             let source = matches!(value.op, ValueOp::Accumulator(_) | ValueOp::Load(_) | ValueOp::SwapColumns(..));
-            costly.push(span == Span::FULL && (source || value.op.operands().iter().any(|operand| costly[operand.0])));
+            costly.push(
+                self.program.domain.is_filled_by(span)
+                    && (source || value.op.operands().iter().any(|operand| costly[operand.0])),
+            );
         }
         costly
     }
@@ -232,7 +235,7 @@ impl<'a> Phases<'a> {
     }
 
     pub(super) fn is_transferred_store(&self, access: &Access) -> bool {
-        self.is_transferable(access) && access.span(&self.program.spans()) == Span::FULL
+        self.is_transferable(access) && self.program.domain.is_filled_by(access.span(&self.program.spans()))
     }
 
     /// Whether a sweep takes this value from an earlier one.

@@ -9,7 +9,7 @@ use crate::program::{Grain, Source, Span, Store, ValueId, ValueOp};
 use crate::scalar::{Precision, ScalarOp};
 
 /// The expression for a scalar operation, whose header becomes part of the source.
-pub(super) fn apply(
+pub fn apply(
     op: ScalarOp,
     result: ElementType,
     operands: &[(ElementType, &str)],

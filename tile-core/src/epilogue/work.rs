@@ -23,7 +23,8 @@ pub fn emit(phases: &Phases, transfers: &mut dyn Transfers, builder: &mut Kernel
 
     let mut sweeper = Sweeper { phases, transfers, builder, granted: Vec::new() };
     let sweeps = emit_sweeps(&mut sweeper);
-    let Sweeper { builder, granted, .. } = sweeper;
+    let Sweeper { builder, mut granted, transfers, .. } = sweeper;
+    granted.push(transfers.own_code());
     let each_transfer =
         |code: &mut Code, part: fn(&Transfer) -> &Code| granted.iter().for_each(|t| code.append(part(t)));
 

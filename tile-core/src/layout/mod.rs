@@ -30,6 +30,11 @@ impl Layout {
     pub fn registers(&self) -> u32 {
         self.rows.registers() * self.columns.registers()
     }
+
+    /// The threads of one block.
+    pub fn threads(&self) -> u32 {
+        self.rows.extent() * self.columns.extent() / self.registers() / self.rows.blocks() / self.columns.blocks()
+    }
 }
 
 impl Digits {

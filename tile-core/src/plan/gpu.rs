@@ -43,7 +43,7 @@ impl Planner<'_> {
         if self.problem.target == Target::Sm90 && !program.accumulators.is_empty() && hopper::accepts(&program) {
             return hopper::plan(self, &program);
         }
-        Err(PlanError::TooLarge { name: self.graph.name.clone(), shape: program.domain.batch })
+        if program.accumulators.is_empty() { self.plan_memory(&program) } else { self.plan_simt(&program) }
     }
 
     /// The last `#[pipeline]` on a program that applies to this target, or one that fixes nothing.

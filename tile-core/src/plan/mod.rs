@@ -2,9 +2,12 @@
 
 mod display;
 mod gpu;
+mod grid;
 mod hopper;
+mod memory;
 mod problem;
 mod products;
+mod simt;
 
 pub use problem::{Problem, TensorLayout};
 
@@ -39,6 +42,7 @@ impl Plan {
     /// Plans one call of a kernel.
     pub fn new(graph: &Graph, problem: &Problem) -> Result<Self, PlanError> {
         let (programs, mut workspace) = fuse(graph, problem)?;
+        memory::check_padding(graph, problem)?;
         let launches = match problem.target {
             Target::Cpu => {
                 programs.into_iter().map(|program| Launch { program, kernel: None, details: Vec::new() }).collect()

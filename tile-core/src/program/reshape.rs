@@ -129,7 +129,7 @@ impl Program {
 
 impl ValueOp {
     /// Whether it takes more than one point to compute.
-    pub(super) fn joins_points(&self) -> bool {
+    pub(crate) fn joins_points(&self) -> bool {
         matches!(self, Self::Accumulator(_) | Self::Reduce(_) | Self::SwapColumns(..))
     }
 }

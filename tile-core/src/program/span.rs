@@ -1,6 +1,6 @@
 //! How far each value stays the same, so that it is computed no more often than it changes.
 
-use super::{Access, Coordinate, Program, Source, ValueOp};
+use super::{Access, Coordinate, Domain, Program, Source, ValueOp};
 use crate::graph::Over;
 
 /// The runs of one axis along which a value does not change.
@@ -60,6 +60,13 @@ impl Span {
     /// The span of something computed from both.
     pub fn join(self, other: Self) -> Self {
         Self { rows: self.rows.join(other.rows), columns: self.columns.join(other.columns) }
+    }
+}
+
+impl Domain {
+    /// Whether something with this span may differ at every point of a batch entry.
+    pub fn is_filled_by(&self, span: Span) -> bool {
+        (span.rows == Grain::EACH || self.rows == 1) && (span.columns == Grain::EACH || self.columns == 1)
     }
 }
 

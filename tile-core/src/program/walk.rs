@@ -55,11 +55,11 @@ impl Program {
     }
 
     /// The coordinates that are values in their own right.
-    pub(super) fn coordinate_values(&self) -> impl Iterator<Item = &Coordinate> {
+    pub(crate) fn coordinate_values(&self) -> impl Iterator<Item = &Coordinate> {
         self.values.iter().filter_map(|value| if let ValueOp::Coordinate(at) = &value.op { Some(at) } else { None })
     }
 
-    pub(super) fn for_each_access(&mut self, mut change: impl FnMut(&mut Access)) {
+    pub(crate) fn for_each_access(&mut self, mut change: impl FnMut(&mut Access)) {
         for product in self.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
             change(&mut product.left);
             change(&mut product.right);
@@ -72,7 +72,7 @@ impl Program {
         self.stores.iter_mut().for_each(|store| change(&mut store.access));
     }
 
-    pub(super) fn for_each_coordinate(&mut self, mut change: impl FnMut(&mut Coordinate)) {
+    pub(crate) fn for_each_coordinate(&mut self, mut change: impl FnMut(&mut Coordinate)) {
         self.for_each_access(|access| access.terms.iter_mut().for_each(|term| change(&mut term.coordinate)));
         for value in &mut self.values {
             if let ValueOp::Coordinate(coordinate) = &mut value.op {

@@ -5,6 +5,7 @@
 pub mod hopper;
 pub mod memory;
 mod pipeline;
+pub mod simt;
 mod violation;
 
 pub use pipeline::{Consumers, Pipeline};

@@ -1,0 +1,104 @@
+//! Writes the kernel of a program with no product.
+
+use super::shape::Shape;
+use super::staging::Staging;
+use super::traffic::{ROWS, Stream};
+use crate::PlanError;
+use crate::emit::{Code, Geometry, KernelBuilder, emit};
+use crate::epilogue::{self, Direction, Phases, Request, Transfer, Transfers};
+use crate::iterator::{self, Timing};
+use crate::plan::Launch;
+use crate::plan::gpu::Planner;
+use crate::plan::grid::Grid;
+
+/// The shared memory of `ClusterBlock`'s barriers.
+const CLUSTER_BARRIER_BYTES: u32 = 16;
+
+/// The choices for one launch that its [`Phases`] do not hold.
+pub(super) struct Schedule {
+    /// The pipeline's name, for people.
+    pub name: &'static str,
+    pub step: [u32; 2],
+    /// The shape that the layout came from, unless that is a thread map.
+    pub shape: Option<Shape>,
+}
+
+/// The shared memory that a launch needs before any tensor is staged.
+pub(super) fn exchange_bytes(phases: &Phases) -> u32 {
+    phases.exchange_bytes() + if phases.layout.columns.blocks() > 1 { CLUSTER_BARRIER_BYTES } else { 0 }
+}
+
+impl Planner<'_> {
+    pub(super) fn memory_launch(&self, phases: &Phases, walk: usize, schedule: &Schedule) -> Result<Launch, PlanError> {
+        let (layout, program) = (&phases.layout, phases.program);
+        let mut builder = KernelBuilder::new(self.graph);
+        // Tiles follow each other along the output's lines, so that L2 joins the sectors that they share.
+        let down = program.stores.iter().all(|store| Stream::of(&store.access, true).axis == ROWS);
+        let grid = Grid { phases, walk, banded_axis: usize::from(down), band: 1 };
+
+        let shared_limit = self.problem.limits.shared_bytes;
+        let mut moves =
+            Moves { phases, schedule, shared_bytes: exchange_bytes(phases), shared_limit, staged: Vec::new() };
+        epilogue::emit(phases, &mut moves, &mut builder);
+
+        let cluster = layout.columns.blocks();
+        let mut body = Code::default();
+        builder.include(if cluster > 1 { "mainloop/grid_cluster.cuh" } else { "mainloop/grid.h" });
+        let (arguments, geometry) = grid.pass(self.problem.target, &mut builder)?;
+        emit!(body, "{}<Shape> block({arguments});", if cluster > 1 { "ClusterBlock" } else { "GridBlock" });
+        Grid::run(geometry, &mut builder, &mut body);
+
+        let mut details = vec![("pipeline", schedule.name.into())];
+        details.extend(grid.details());
+        if !moves.staged.is_empty() {
+            details.push(("through shared memory", moves.staged.join(", ")));
+        }
+        let kernel = builder.finish(&body, Geometry { shared_bytes: moves.shared_bytes, ..geometry });
+        Ok(Launch { program: program.clone(), kernel: Some(kernel), details })
+    }
+}
+
+/// Moves each tensor with the iterator, or through shared memory where the shape says so and there is room.
+struct Moves<'a> {
+    phases: &'a Phases<'a>,
+    schedule: &'a Schedule,
+    shared_bytes: u32,
+    shared_limit: u32,
+    staged: Vec<String>,
+}
+
+impl Transfers for Moves<'_> {
+    fn step(&self) -> [u32; 2] {
+        self.schedule.step
+    }
+
+    fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer> {
+        let stream = Stream::of(request.access, request.direction == Direction::Store);
+        if let Some(shape) = self.schedule.shape.filter(|shape| shape.staged[stream.axis][usize::from(stream.stored)])
+            && let Some(staging) = Staging::new(self.phases, &shape, request)
+            && self.shared_bytes + staging.bytes <= self.shared_limit
+        {
+            let offset = self.shared_bytes;
+            self.shared_bytes += staging.bytes;
+            self.staged.push(builder.buffer_name(request.access.buffer));
+            return Some(staging.transfer(self.phases, &shape, request, offset, builder));
+        }
+        // A vector that all rows share comes from the caches, and is not worth the registers.
+        let streams = request.per_row || self.phases.program.domain.rows == 1;
+        iterator::transfer(
+            self.phases,
+            self.step(),
+            request,
+            if streams { Timing::Ahead } else { Timing::EachStep },
+            builder,
+        )
+    }
+
+    fn own_code(&self) -> Transfer {
+        let mut own = Transfer::default();
+        if self.phases.layout.columns.blocks() > 1 {
+            emit!(own.after_product, "block.join();");
+        }
+        own
+    }
+}

@@ -1,0 +1,110 @@
+//! Shapes for kernels whose tensors all lie along one axis: element-wise kernels, and row kernels.
+
+use super::shape::Shape;
+use super::traffic::{COLUMNS, ROWS, Traffic};
+use crate::plan::Problem;
+use crate::schedule::memory::MAX_THREADS;
+
+/// The threads of a block that has no reason for more.
+const THREADS: u32 = 256;
+/// The bytes that each thread should have in flight, so that a card's threads together cover the memory's latency.
+const THREAD_BYTES: u32 = 32;
+/// The bytes of a line that neighbouring lanes should cover: one line of L1.
+const RUN_BYTES: u32 = 128;
+/// The threads on each multiprocessor below which a launch is too small to give any of them more work.
+const BUSY_THREADS: usize = 1024;
+/// The elements of a row that a thread holds, from comfortable to the most that registers allow.
+const ROW_ELEMENTS: [u32; 3] = [32, 64, 128];
+
+/// A shape that asks least of shared memory and registers.
+pub(super) fn smallest(problem: &Problem) -> Shape {
+    Shape::new(COLUMNS, 1, [THREADS / 32, 32], problem.target.lanes())
+}
+
+/// A shape for an element-wise kernel. Its tile is `deep` if each row of tiles leaves partial reductions.
+pub(super) fn tiled(traffic: &Traffic, problem: &Problem, deep: bool) -> Shape {
+    let (major, lanes) = (traffic.major_axis(), problem.target.lanes());
+    let vector = vector(traffic, major);
+    let vectors = traffic.extents[major].div_ceil(vector as usize);
+    let lines = traffic.extents[1 - major];
+
+    // The most threads along a line that leave few of them past its end.
+    let fewest = run_threads(traffic, major, vector).max(THREADS / power_of_two(lines, THREADS));
+    let wastes_little = |threads: &u32| vectors.next_multiple_of(*threads as usize) - vectors <= vectors / 8;
+    let along = powers_of_two(fewest, THREADS).rfind(wastes_little).filter(|_| !deep).unwrap_or(fewest);
+    let mut shape = Shape::new(major, vector, pair(major, along, THREADS / along), lanes);
+
+    let repeats = repeats(traffic, problem, vector);
+    let down = if lines >= (4 * repeats * THREADS / along) as usize { 1 - major } else { major };
+    shape.axes[down].repeats = repeats;
+    shape
+}
+
+/// A shape for reductions along rows that need not be held, since a block can walk along a long one.
+pub(super) fn folding(traffic: &Traffic, problem: &Problem) -> Shape {
+    let mut shape = holding(traffic, problem, ROW_ELEMENTS[0], THREADS);
+    shape.axes[COLUMNS].blocks = 1;
+    shape
+}
+
+/// The shapes whose tiles hold whole rows, from the best to the one that holds most.
+pub(super) fn whole_rows(traffic: &Traffic, problem: &Problem) -> impl Iterator<Item = Shape> {
+    let limits = ROW_ELEMENTS
+        .into_iter()
+        .flat_map(|elements| powers_of_two(THREADS, MAX_THREADS).map(move |threads| (elements, threads)));
+    let shapes = limits.map(|(elements, threads)| holding(traffic, problem, elements, threads));
+    shapes.filter(|shape| {
+        problem.limits.resident_clusters.get(shape.axes[COLUMNS].blocks as usize - 1).is_some_and(|&count| count > 0)
+    })
+}
+
+/// The fewest threads that hold a row with at most `elements` each, in blocks of at most `most_threads`.
+fn holding(traffic: &Traffic, problem: &Problem, elements: u32, most_threads: u32) -> Shape {
+    let major = traffic.major_axis();
+    let vector = vector(traffic, major);
+    let run = run_threads(traffic, major, vector);
+    let (row_vector, fewest, beside) = if major == COLUMNS { (vector, run, 1) } else { (1, 1, run) };
+    let vectors = traffic.extents[COLUMNS].div_ceil(row_vector as usize);
+    let wanted = power_of_two(vectors.div_ceil((elements / vector) as usize), 1 << 30).max(fewest);
+    let along = wanted.min(most_threads / beside);
+
+    let mut shape = Shape::new(major, vector, [(THREADS / along).max(beside), along], problem.target.lanes());
+    let held = vectors.div_ceil(wanted as usize).min(elements as usize) as u32;
+    (shape.axes[COLUMNS].repeats, shape.axes[COLUMNS].blocks) = (held, wanted / along);
+    shape.axes[ROWS].repeats = (repeats(traffic, problem, vector) / held).max(1);
+    shape
+}
+
+/// The neighbouring elements of a thread. Only stores must allow it, since L1 joins the parts of a split load.
+fn vector(traffic: &Traffic, axis: usize) -> u32 {
+    let allowed = traffic
+        .along(axis)
+        .map(|stream| if stream.stored { stream.width } else { stream.widest().min(4 * stream.width) });
+    allowed.min().unwrap_or(1).min(power_of_two(traffic.extents[axis], 16))
+}
+
+/// The threads that cover [`RUN_BYTES`] of a line, or all of a shorter one.
+fn run_threads(traffic: &Traffic, axis: usize, vector: u32) -> u32 {
+    let element_bytes = traffic.along(axis).map(|stream| stream.element_bytes).min().unwrap_or(4);
+    power_of_two(traffic.extents[axis].div_ceil(vector as usize), (RUN_BYTES / (vector * element_bytes)).min(32))
+}
+
+/// The vectors that each thread should take.
+fn repeats(traffic: &Traffic, problem: &Problem, vector: u32) -> u32 {
+    let is_small = traffic.points() / (vector as usize) < 2 * BUSY_THREADS * problem.limits.processors as usize;
+    if is_small { 1 } else { power_of_two(THREAD_BYTES.div_ceil(vector * traffic.loaded_bytes()) as usize, 16) }
+}
+
+/// The power of two that reaches `count`, up to `most`.
+pub(super) fn power_of_two(count: usize, most: u32) -> u32 {
+    count.min(most as usize).next_power_of_two() as u32
+}
+
+fn powers_of_two(first: u32, last: u32) -> impl DoubleEndedIterator<Item = u32> {
+    (first.ilog2()..=last.ilog2()).map(|exponent| 1 << exponent)
+}
+
+/// A pair in the order of the axes, from its entry for `axis` and its other one.
+pub(super) fn pair<T>(axis: usize, this: T, other: T) -> [T; 2] {
+    if axis == ROWS { [this, other] } else { [other, this] }
+}

@@ -1,0 +1,194 @@
+//! Plans the product that uses no tensor cores, which serves every element type on every GPU.
+
+use super::Launch;
+use super::gpu::{Outcome, Planner};
+use super::grid::{Cover, Grid};
+use super::products::{Arrangement, Segment};
+use crate::PlanError;
+use crate::element::ElementType;
+use crate::emit::{Code, Geometry, KernelBuilder, emit};
+use crate::epilogue::{self, Phases, Request, Transfer, Transfers, address};
+use crate::iterator::{self, Timing, vector_width};
+use crate::layout::{Digits, Holder, Layout};
+use crate::program::{Access, Program, Source};
+use crate::scalar::{Precision, ScalarOp};
+use crate::schedule::simt::{Schedule, THREADS};
+
+/// The tiles that the planner chooses from, each with the share of the peak rate that it reaches.
+const TILES: [([u32; 2], f64); 8] = [
+    ([128, 128], 0.72),
+    ([128, 64], 0.58),
+    ([64, 128], 0.58),
+    ([64, 64], 0.45),
+    ([64, 32], 0.3),
+    ([32, 64], 0.3),
+    ([32, 32], 0.2),
+    ([16, 16], 0.08),
+];
+const DEPTH: u32 = 16;
+/// The accumulator registers with which two blocks still fit on a multiprocessor.
+const PAIRED_REGISTERS: u32 = 64;
+
+impl Planner<'_> {
+    pub(super) fn plan_simt(&mut self, program: &Program) -> Result<Outcome, PlanError> {
+        let arrangement = match Arrangement::of(program) {
+            Ok(arrangement) => arrangement,
+            Err(apart) => {
+                return self.cut_accumulators(program, |position| position == apart, "its product shares no main loop");
+            }
+        };
+        for schedule in self.simt_schedules(program, &arrangement)? {
+            let layout = layout(&schedule, self.problem.target.lanes());
+            let Some(cover) = self.cover(program, &layout, 1)? else { continue };
+            let Ok(phases) = Phases::new(&cover.program, layout, cover.coverage) else { continue };
+            if phases.exchange_bytes() + schedule.shared_bytes() <= self.problem.limits.shared_bytes {
+                let launch = self.simt_launch(&phases, &cover, &arrangement, &schedule)?;
+                return Ok(self.accept(cover, launch));
+            }
+        }
+        self.cut_accumulators(program, |_| true, "no tile of the product holds what its epilogue needs")
+    }
+
+    /// The schedules that agree with the program's pipeline, the fastest first.
+    fn simt_schedules(&self, program: &Program, arrangement: &Arrangement) -> Result<Vec<Schedule>, PlanError> {
+        let (domain, limits) = (&program.domain, &self.problem.limits);
+        let (parts, sum_bytes) = (arrangement.parts(), program.accumulators[0].element.bytes() as u32);
+        let schedule = |tile, depth| Schedule { tile, depth, parts, sum_bytes };
+        if let Some([rows, columns, depth]) = self.pipeline(program)?.tile {
+            let pinned = schedule([rows, columns], depth);
+            pinned.check(limits.shared_bytes)?;
+            return Ok(vec![pinned]);
+        }
+        let time = |&([rows, columns], share): &([u32; 2], f64)| {
+            let tiles = [domain.rows.div_ceil(rows as usize), domain.columns.div_ceil(columns as usize)];
+            let tiles: f64 = domain.batch.iter().chain(&tiles).map(|&count| count as f64).product();
+            (tiles / f64::from(limits.processors)).ceil() * f64::from(rows * columns) / share
+        };
+        let mut tiles = TILES;
+        tiles.sort_by(|a, b| time(a).total_cmp(&time(b)));
+        let fits = |schedule: &Schedule| {
+            schedule.check(limits.shared_bytes).is_ok() && schedule.registers() <= PAIRED_REGISTERS
+        };
+        Ok(tiles.into_iter().map(|(tile, _)| schedule(tile, DEPTH)).filter(fits).collect())
+    }
+
+    fn simt_launch(
+        &self,
+        phases: &Phases,
+        cover: &Cover,
+        arrangement: &Arrangement,
+        schedule: &Schedule,
+    ) -> Result<Launch, PlanError> {
+        let mut builder = KernelBuilder::new(self.graph);
+        builder.include("mainloop/simt.h");
+        epilogue::emit(phases, &mut Direct { phases, step: [schedule.width(); 2] }, &mut builder);
+        let grid = Grid { phases, walk: cover.walk, banded_axis: 0, band: 16 };
+        let (arguments, geometry) = grid.pass(self.problem.target, &mut builder)?;
+        define_product(phases.program.accumulators[0].element, schedule, &mut builder);
+
+        let (layout, exchange_bytes) = (&phases.layout, phases.exchange_bytes());
+        let mut block = Code::default();
+        emit!(block, "struct SimtBlock : GridBlock<Shape> {{\nconst Arguments& args;\n");
+        emit!(block, "TILE_DEVICE auto multiply() const {{\nconst auto& block = *this;");
+        emit!(block, "auto* const stages = reinterpret_cast<Product::Sum*>(shared_memory() + {exchange_bytes});");
+        let (row, column) = (layout.rows.thread_position(), layout.columns.thread_position());
+        emit!(block, "SimtSums<Product, Rows, Columns> sums{{stages, int({row}), int({column})}};");
+        for segment in &arrangement.segments {
+            emit_segment(phases.program, segment, schedule, &mut builder, &mut block);
+        }
+        emit!(block, "return sums;\n}}\n}};");
+        builder.definitions.append(&block);
+
+        let mut body = Code::from(format!("SimtBlock block{{{{{arguments}}}, args}};"));
+        Grid::run(geometry, &mut builder, &mut body);
+        let has_room = phases.fragment_registers() + phases.coarse_registers() <= PAIRED_REGISTERS + 32;
+        let resident_blocks = if has_room && schedule.registers() <= PAIRED_REGISTERS { 2 } else { 1 };
+        let shared_bytes = exchange_bytes + schedule.shared_bytes();
+        let kernel = builder.finish(&body, Geometry { shared_bytes, resident_blocks, ..geometry });
+        let mut details =
+            vec![("pipeline", format!("product without tensor cores, {} of K at a time", schedule.depth))];
+        details.extend(grid.details());
+        Ok(Launch { program: phases.program.clone(), kernel: Some(kernel), details })
+    }
+}
+
+/// The threads as a 16x16 grid, each with runs of neighbouring rows and columns.
+fn layout(schedule: &Schedule, lanes: u32) -> Layout {
+    use Holder::{Lane, Register, Warp};
+    let (width, [rows, columns]) = (schedule.width(), schedule.thread_tile());
+    // Lanes 1 apart share their columns and lanes 2 apart their rows, which halves the turns of a wide shared load.
+    let down =
+        [(width, Register), (2, Lane(1)), (lanes / 16, Lane(16)), (rows / width, Register), (128 / lanes, Warp(2))];
+    let across = [(width, Register), (8, Lane(2)), (columns / width, Register), (2, Warp(1))];
+    Layout { rows: Digits::new(down), columns: Digits::new(across) }
+}
+
+fn define_product(sum: ElementType, schedule: &Schedule, builder: &mut KernelBuilder) {
+    let mut apply = |op, operands: &[&str]| {
+        let operands: Vec<_> = operands.iter().map(|&operand| (sum, operand)).collect();
+        epilogue::apply(op, sum, &operands, Precision::Exact, builder)
+    };
+    let multiply_add = if sum.is_float() {
+        apply(ScalarOp::MulAdd, &["a", "b", "c"])
+    } else {
+        let product = apply(ScalarOp::Mul, &["a", "b"]);
+        apply(ScalarOp::Add, &[&product, "c"])
+    };
+    let (&Schedule { depth, parts: [left, right], .. }, [rows, columns]) = (schedule, schedule.thread_tile());
+    let code = &mut builder.definitions;
+    emit!(code, "\nstruct Product : Shape {{\nusing Sum = {sum};");
+    emit!(code, "static constexpr int THREADS = {THREADS}, THREAD_ROWS = {rows}, THREAD_COLUMNS = {columns};");
+    emit!(code, "static constexpr int DEPTH = {depth}, PITCH = {}, WIDTH = {};", schedule.pitch(), schedule.width());
+    emit!(code, "static constexpr int LEFT_PARTS = {left}, RIGHT_PARTS = {right};");
+    emit!(code, "TILE_DEVICE static Sum multiply_add(Sum a, Sum b, Sum c) {{ return {multiply_add}; }}\n}};\n");
+}
+
+/// The statement that adds one segment of K to `sums`.
+fn emit_segment(
+    program: &Program,
+    segment: &Segment,
+    schedule: &Schedule,
+    builder: &mut KernelBuilder,
+    code: &mut Code,
+) {
+    let sides = [(Source::Row, "row", program.domain.rows), (Source::Column, "column", program.domain.columns)];
+    let (mut arguments, mut place) = (vec![builder.pass_size("depth", segment.depth)], 0);
+    for (((source, name, extent), lines), parts) in sides.into_iter().zip(schedule.tile).zip(&segment.operands) {
+        for access in parts {
+            let along_depth =
+                access.stride(source) == 0 || (1..access.stride(source)).contains(&access.stride(Source::Depth));
+            let (along, length) = if along_depth { (Source::Depth, segment.depth) } else { (source, extent) };
+            let width = vector_width(access, along).unwrap_or(1).min(16 / schedule.sum_bytes);
+            let (element, ragged) = (access.element, !length.is_multiple_of(width as usize));
+            let [line_stride, depth_stride] = [source, Source::Depth].map(|source| stride(access, source, builder));
+            let data = address::batch_pointer(access, builder);
+            arguments.push(format!(
+                "SimtOperand<Product, {element}, {lines}, {place}, {along_depth}, {width}, {ragged}>\
+                 ({data}, {line_stride}, {depth_stride}, {name}(), args.{name}s)"
+            ));
+            place += lines;
+        }
+    }
+    emit!(code, "sums.add({});", arguments.join(",\n"));
+}
+
+fn stride(access: &Access, source: Source, builder: &mut KernelBuilder) -> String {
+    let term = access.terms.iter().find(|term| term.coordinate.source == source);
+    term.map_or("0".into(), |term| address::stride(access, term, builder))
+}
+
+/// Moves the epilogue's tensors straight between memory and the accumulator's layout.
+struct Direct<'a> {
+    phases: &'a Phases<'a>,
+    step: [u32; 2],
+}
+
+impl Transfers for Direct<'_> {
+    fn step(&self) -> [u32; 2] {
+        self.step
+    }
+
+    fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer> {
+        iterator::transfer(self.phases, self.step, request, Timing::EachStep, builder)
+    }
+}
