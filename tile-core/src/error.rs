@@ -29,6 +29,16 @@ pub enum PlanError {
     OverlappingOutput { parameter: String, shape: Vec<usize>, strides: Vec<usize> },
     #[error("the graph of `{kernel}` is malformed: {part} does not agree with what it refers to")]
     MalformedGraph { kernel: String, part: String },
+    #[error("kernel `{kernel}` never stores its output `{parameter}`")]
+    NeverStored { kernel: String, parameter: String },
+    #[error("kernel `{kernel}` stores `{parameter}` twice")]
+    StoredTwice { kernel: String, parameter: String },
+    #[error("kernel `{kernel}` uses a tile that was made outside it")]
+    ForeignTile { kernel: String },
+    #[error("kernel `{kernel}` has more than {limit} operations")]
+    TooManyNodes { kernel: String, limit: usize },
+    #[error("in kernel `{kernel}`, {what} has a width of 0")]
+    ZeroWidth { kernel: String, what: &'static str },
     #[error("invalid pipeline: {0}")]
     InvalidPipeline(Box<Violation>),
 }

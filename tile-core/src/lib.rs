@@ -3,13 +3,18 @@
 //! Data flows one way: tile code records a [`graph`], which is fused into [`program`]s, which the [`plan`]ner gives
 //! a [`schedule`] and hands to the emitter. Nothing here touches a driver, a file or a thread.
 
+// The macros name this crate as its users do.
+extern crate self as tile_core;
+
 pub mod element;
 pub mod emit;
 mod epilogue;
 mod error;
 pub mod graph;
 pub mod iterator;
+pub mod lang;
 mod layout;
+pub mod nodes;
 pub mod plan;
 pub mod program;
 pub mod scalar;

@@ -60,6 +60,8 @@ pub enum Error {
     NotAsPrepared { kernel: String, parameter: String, expected: String, found: String },
     #[error("an earlier launch of kernel `{kernel}` found an index past the end in `{parameter}`")]
     IndexOutOfRange { kernel: String, parameter: String },
+    #[error("kernel `{kernel}` was prepared with other values for its `bool`s, or with other `Option`s present")]
+    OtherVariant { kernel: String },
 }
 
 impl std::fmt::Debug for Error {

@@ -1,11 +1,18 @@
 //! Fused GPU kernels declared in Rust.
 
+// The macros name this crate as its users do.
+extern crate self as tile_runtime;
+
 pub mod compile;
 mod device;
 mod driver;
 mod emulate;
 mod error;
+pub mod kernels;
 mod launch;
+#[doc(hidden)]
+pub mod launcher;
+pub mod prelude;
 mod tensor;
 
 mod cpu {
@@ -20,4 +27,5 @@ pub use error::{Error, Result};
 pub use launch::{Argument, Kernel, Prepared};
 pub use tensor::{Tensor, TensorSlice, View, ViewMut};
 pub use tile_core::target::Target;
-pub use tile_core::{PlanError, element, emit, graph, plan, program, scalar, schedule, target};
+pub use tile_core::{PlanError, element, emit, graph, lang, nodes, plan, program, scalar, schedule, target};
+pub use tile_macros::{epilogue_chain, epilogue_node, pipeline, tile_fn, tile_kernel};

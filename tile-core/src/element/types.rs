@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use super::narrow::{odd_f32_from_float, odd_f32_from_integer, truncate_to_f32};
-use super::{ElementType, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, NarrowFormat, Number, bf16, f16};
+use super::{ElementType, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, NarrowFormat, Number, Real, bf16, f16};
 
 mod sealed {
     pub trait Sealed {}
@@ -65,7 +65,7 @@ pub trait Element:
 
 /// A floating-point [`Element`], of any width.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a floating-point element type")]
-pub trait Float: Element {}
+pub trait Float: Element<Compute: Real> {}
 
 macro_rules! element {
     (

@@ -1,0 +1,298 @@
+//! Tile operations without their types. The typed layer has already checked the shapes and element types.
+
+use super::recorder::{Recorder, step};
+use crate::PlanError;
+use crate::element::{ElementType, Number};
+use crate::graph::{Axis, Node, NodeId, Op, Over, Parameter, ProductMode, Role, Store};
+use crate::scalar::{Reduction, ScalarOp};
+
+/// A node of one recording.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Handle {
+    pub(super) recording: u64,
+    pub(super) node: NodeId,
+}
+
+/// A parameter of one recording.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slot {
+    recording: u64,
+    parameter: usize,
+}
+
+type Recorded = Result<NodeId, PlanError>;
+
+/// The serial of no recording.
+const NOWHERE: u64 = 0;
+
+fn recorded(build: impl FnOnce(&mut Recorder) -> Recorded) -> Handle {
+    let handle = step(|recorder| build(recorder).map(|id| recorder.handle(id)));
+    handle.unwrap_or(Handle { recording: NOWHERE, node: NodeId(0) })
+}
+
+/// Adds a parameter to the kernel.
+pub(super) fn declare(name: &str, role: Role, element: ElementType, shape: Vec<Axis>) -> Slot {
+    let declared = step(|recorder| {
+        let parameter = recorder.declare(Parameter { name: name.into(), role, element, shape });
+        Ok(Slot { recording: recorder.handle(NodeId(0)).recording, parameter })
+    });
+    declared.unwrap_or(Slot { recording: NOWHERE, parameter: 0 })
+}
+
+impl Slot {
+    fn position(self, recorder: &Recorder) -> Result<usize, PlanError> {
+        recorder.id(Handle { recording: self.recording, node: NodeId(0) }).map(|_| self.parameter)
+    }
+
+    /// The parameter's value at the start of the launch.
+    pub(super) fn load(self) -> Handle {
+        recorded(|recorder| {
+            let position = self.position(recorder)?;
+            let Parameter { role, element, ref shape, .. } = *recorder.parameter(position);
+            let op = if role == Role::Number { Op::Number(position) } else { Op::Load(position) };
+            recorder.add(Node { op, element, shape: join(shape, &scalar_shape()) })
+        })
+    }
+
+    /// Writes `value`, broadcast to the output's shape, or to the rows that `scatter` names.
+    pub(super) fn store(self, value: Handle, scatter: Option<Handle>) {
+        step(|recorder| {
+            let (parameter, value) = (self.position(recorder)?, recorder.id(value)?);
+            let mut shape = recorder.parameter(parameter).shape.clone();
+            if let [length] = &shape[..] {
+                let is_column = recorder[value].shape[0] != Axis::One;
+                shape = if is_column { vec![length.clone(), Axis::One] } else { vec![Axis::One, length.clone()] };
+            }
+            let scatter = match scatter {
+                Some(rows) => {
+                    let rows = checked_positions(recorder, rows, row_axis(&shape).clone(), Some(parameter))?;
+                    *row_axis_mut(&mut shape) = row_axis(&recorder[rows].shape).clone();
+                    Some(rows)
+                }
+                None => None,
+            };
+            let value = broadcast(recorder, value, shape)?;
+            recorder.store(Store { parameter, value, scatter })
+        });
+    }
+}
+
+impl Handle {
+    /// A node with no operands.
+    pub(super) fn leaf(op: Op, element: ElementType, shape: Vec<Axis>) -> Self {
+        recorded(|recorder| recorder.add(Node { op, element, shape }))
+    }
+
+    pub(super) fn constant(number: Number) -> Self {
+        recorded(|recorder| constant(recorder, number))
+    }
+
+    /// The value, if it is the same at every launch.
+    pub(super) fn as_constant(self) -> Option<Number> {
+        step(|recorder| {
+            Ok(if let Op::Constant(number) = recorder[recorder.id(self)?].op { Some(number) } else { None })
+        })?
+    }
+
+    /// `op` on each element of the operands, which broadcast together.
+    pub(super) fn map(op: ScalarOp, element: ElementType, operands: &[Self]) -> Self {
+        recorded(|recorder| {
+            let operands = operands.iter().map(|&operand| recorder.id(operand)).collect::<Result<_, _>>()?;
+            map(recorder, op, element, operands)
+        })
+    }
+
+    pub(super) fn cast(self, element: ElementType) -> Self {
+        recorded(|recorder| cast(recorder, recorder.id(self)?, element))
+    }
+
+    pub(super) fn broadcast(self, shape: Vec<Axis>) -> Self {
+        recorded(|recorder| broadcast(recorder, recorder.id(self)?, shape))
+    }
+
+    pub(super) fn transpose(self) -> Self {
+        recorded(|recorder| transpose(recorder, recorder.id(self)?))
+    }
+
+    pub(super) fn repeat(self, columns: Axis) -> Self {
+        recorded(|recorder| reshaped(recorder, recorder.id(self)?, Op::Repeat, |shape| set_columns(shape, columns)))
+    }
+
+    pub(super) fn swap_columns(self, width: usize) -> Self {
+        recorded(|recorder| reshaped(recorder, recorder.id(self)?, |input| Op::SwapColumns(input, width), |_| ()))
+    }
+
+    pub(super) fn product(self, right: Self, element: ElementType, mode: ProductMode) -> Self {
+        recorded(|recorder| {
+            let (left, right) = (recorder.id(self)?, recorder.id(right)?);
+            let shape = outer(&recorder[left].shape, &recorder[right].shape);
+            // Only `f32` has a TF32 form, so a generic kernel may ask for it whatever its type.
+            let mode = if recorder[left].element == ElementType::F32 { mode } else { ProductMode::Full };
+            recorder.add(Node { op: Op::Product(left, right, mode), element, shape })
+        })
+    }
+
+    pub(super) fn gather(self, rows: Self) -> Self {
+        recorded(|recorder| {
+            let input = recorder.id(self)?;
+            let axis = row_axis(&recorder[input].shape).clone();
+            let rows = checked_positions(recorder, rows, axis, recorder.origin(input))?;
+            let shape = outer(&recorder[rows].shape, &recorder[input].shape);
+            recorder.add(Node { op: Op::Gather(input, rows), element: recorder[input].element, shape })
+        })
+    }
+
+    pub(super) fn pick(self, columns: Self) -> Self {
+        recorded(|recorder| {
+            let input = recorder.id(self)?;
+            let axis = column_axis(&recorder[input].shape).clone();
+            let columns = checked_positions(recorder, columns, axis, recorder.origin(input))?;
+            reduce(recorder, input, Reduction::Pick, Over::Columns, Some(columns))
+        })
+    }
+
+    pub(super) fn reduce(self, kind: Reduction, over: Over) -> Self {
+        recorded(|recorder| reduce(recorder, recorder.id(self)?, kind, over, None))
+    }
+
+    /// The sum divided by the number of terms, which is lower in a short last group.
+    pub(super) fn mean(self, over: Over) -> Self {
+        recorded(|recorder| {
+            let input = recorder.id(self)?;
+            let sum = reduce(recorder, input, Reduction::Sum, over, None)?;
+            let shape = &recorder[input].shape;
+            let axis = if over == Over::Rows { row_axis(shape) } else { column_axis(shape) }.clone();
+            let mut count = recorder.add(index_node(Op::Extent(axis), scalar_shape()))?;
+            if let Over::Groups(width) = over {
+                let groups = vec![Axis::One, column_axis(&recorder[sum].shape).clone()];
+                let group = recorder.add(index_node(Op::ColumnIndex, groups))?;
+                let width =
+                    constant(recorder, Number::from_i64(ElementType::I64, width.try_into().unwrap_or(i64::MAX)))?;
+                let start = map(recorder, ScalarOp::Mul, ElementType::I64, vec![group, width])?;
+                let left = map(recorder, ScalarOp::Sub, ElementType::I64, vec![count, start])?;
+                count = map(recorder, ScalarOp::Min, ElementType::I64, vec![left, width])?;
+            }
+            let element = recorder[sum].element;
+            let count = cast(recorder, count, element)?;
+            map(recorder, ScalarOp::Div, element, vec![sum, count])
+        })
+    }
+}
+
+fn scalar_shape() -> Vec<Axis> {
+    vec![Axis::One; 2]
+}
+
+fn index_node(op: Op, shape: Vec<Axis>) -> Node {
+    Node { op, element: ElementType::I64, shape }
+}
+
+fn row_axis(shape: &[Axis]) -> &Axis {
+    &shape[shape.len() - 2]
+}
+
+fn row_axis_mut(shape: &mut [Axis]) -> &mut Axis {
+    &mut shape[shape.len() - 2]
+}
+
+fn column_axis(shape: &[Axis]) -> &Axis {
+    &shape[shape.len() - 1]
+}
+
+fn set_columns(shape: &mut [Axis], columns: Axis) {
+    shape[shape.len() - 1] = columns;
+}
+
+/// The shape that covers two shapes which broadcast together.
+fn join(first: &[Axis], second: &[Axis]) -> Vec<Axis> {
+    let (long, short) = if first.len() >= second.len() { (first, second) } else { (second, first) };
+    let mut shape = long.to_vec();
+    for (axis, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *other != Axis::One && (*axis == Axis::One || grouping_depth(axis) > grouping_depth(other)) {
+            axis.clone_from(other);
+        }
+    }
+    shape
+}
+
+fn grouping_depth(axis: &Axis) -> usize {
+    if let Axis::Groups(grouped, _) = axis { 1 + grouping_depth(grouped) } else { 0 }
+}
+
+/// The batch axes of both shapes, the rows of the first and the columns of the second.
+fn outer(first: &[Axis], second: &[Axis]) -> Vec<Axis> {
+    let mut shape = join(&first[..first.len() - 2], &second[..second.len() - 2]);
+    shape.extend([row_axis(first).clone(), column_axis(second).clone()]);
+    shape
+}
+
+fn constant(recorder: &mut Recorder, number: Number) -> Recorded {
+    recorder.add(Node { op: Op::Constant(number), element: number.element, shape: scalar_shape() })
+}
+
+fn map(recorder: &mut Recorder, op: ScalarOp, element: ElementType, operands: Vec<NodeId>) -> Recorded {
+    let shape = operands.iter().fold(scalar_shape(), |shape, &operand| join(&shape, &recorder[operand].shape));
+    recorder.add(Node { op: Op::Map(op, operands), element, shape })
+}
+
+fn cast(recorder: &mut Recorder, input: NodeId, element: ElementType) -> Recorded {
+    match recorder[input].op {
+        _ if recorder[input].element == element => Ok(input),
+        // Generic scalar code writes its constants as `f64`, which must not reach an `f32` kernel.
+        Op::Constant(number) => constant(recorder, number.cast(element)),
+        _ => map(recorder, ScalarOp::Cast, element, vec![input]),
+    }
+}
+
+fn broadcast(recorder: &mut Recorder, input: NodeId, shape: Vec<Axis>) -> Recorded {
+    if recorder[input].shape == shape {
+        return Ok(input);
+    }
+    recorder.add(Node { op: Op::Map(ScalarOp::Cast, vec![input]), element: recorder[input].element, shape })
+}
+
+/// A node that moves the elements of `input` into an edited shape.
+fn reshaped(
+    recorder: &mut Recorder,
+    input: NodeId,
+    op: impl FnOnce(NodeId) -> Op,
+    edit: impl FnOnce(&mut [Axis]),
+) -> Recorded {
+    let mut shape = recorder[input].shape.clone();
+    edit(&mut shape);
+    recorder.add(Node { op: op(input), element: recorder[input].element, shape })
+}
+
+fn transpose(recorder: &mut Recorder, input: NodeId) -> Recorded {
+    match recorder[input].op {
+        Op::Transpose(original) => Ok(original),
+        _ => reshaped(recorder, input, Op::Transpose, |shape| shape.swap(shape.len() - 2, shape.len() - 1)),
+    }
+}
+
+fn reduce(recorder: &mut Recorder, input: NodeId, kind: Reduction, over: Over, position: Option<NodeId>) -> Recorded {
+    let compute = recorder[input].element.compute();
+    let input = cast(recorder, input, compute)?;
+    let mut shape = recorder[input].shape.clone();
+    match over {
+        Over::Columns => set_columns(&mut shape, Axis::One),
+        Over::Rows => *row_axis_mut(&mut shape) = Axis::One,
+        Over::Groups(width) => {
+            let groups = Axis::Groups(Box::new(column_axis(&shape).clone()), width);
+            set_columns(&mut shape, groups);
+        }
+    }
+    let element = if matches!(kind, Reduction::ArgMax | Reduction::ArgMin) { ElementType::I64 } else { compute };
+    recorder.add(Node { op: Op::Reduce(kind, over, input, position), element, shape })
+}
+
+/// A row or column of integers as a column of positions along `axis`. One past the end is reported against the
+/// tensor that it was computed from or, failing that, against the tensor that is `indexed`.
+fn checked_positions(recorder: &mut Recorder, positions: Handle, axis: Axis, indexed: Option<usize>) -> Recorded {
+    let mut positions = recorder.id(positions)?;
+    if *column_axis(&recorder[positions].shape) != Axis::One {
+        positions = transpose(recorder, positions)?;
+    }
+    let blamed = recorder.origin(positions).or(indexed).unwrap_or(0);
+    recorder.add(index_node(Op::CheckedIndex(positions, axis, blamed), recorder[positions].shape.clone()))
+}

@@ -1,0 +1,42 @@
+//! The typed tile language: plain Rust whose running records a [`Graph`](crate::graph::Graph).
+//!
+//! rustc is the only type checker. Element types and axes are type parameters of [`Tile`], and the traits here say
+//! which combinations mean something. Each typed method is a thin layer over an untyped one, so that a crate of many
+//! kernels compiles little code for each.
+
+mod axis;
+mod elementwise;
+mod handle;
+mod index;
+mod node;
+mod operand;
+mod operators;
+mod parameter;
+mod product;
+mod recorder;
+mod reduce;
+mod scalar;
+mod shape;
+#[doc(hidden)]
+pub mod staging;
+mod tile;
+
+#[doc(hidden)]
+pub use axis::Named;
+pub use axis::{Axis, Const, Dim, Groups, Join, One, Wide};
+pub use index::{Positions, Scatter, extent};
+pub use node::{Chain, EpilogueNode, TileTuple};
+pub use operand::{Arguments, Common, IntoTile, Operand, TileOf, Tiles};
+pub use parameter::{Destination, In, InOut, Out};
+pub use product::{Contracts, Factor, MultipliesWith, Product, mma, mma_with};
+pub use recorder::MAX_NODES;
+#[doc(hidden)]
+pub use recorder::{Statement, record};
+pub use scalar::Scalar;
+pub use shape::{Broadcast, Covers, Shape, Takes, TensorShape, TileShape};
+pub use tile::{Tile, Uniform};
+
+mod sealed {
+    /// Keeps other crates from adding axes and shapes that a graph cannot describe.
+    pub trait Sealed {}
+}

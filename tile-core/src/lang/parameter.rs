@@ -1,0 +1,155 @@
+//! A kernel's parameters, as its body sees them.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use super::handle::{Slot, declare};
+use super::{IntoTile, Operand, Scalar, Takes, TensorShape, Tile, TileOf, Tiles, Uniform};
+use crate::element::Element;
+use crate::graph::Role;
+
+/// A tensor that the kernel reads. It serves wherever its [`tiles`](Self::tiles) do.
+pub struct In<T, S: TensorShape> {
+    tiles: Tile<T, S::Tiles>,
+}
+
+/// A tensor that the kernel must write, once, and cannot read.
+#[must_use = "an `Out` must be stored"]
+pub struct Out<T, S> {
+    pub(super) slot: Slot,
+    marker: PhantomData<Tile<T, S>>,
+}
+
+/// A tensor that the kernel reads and may write, once. Every read sees it as it was before the launch.
+pub struct InOut<T, S: TensorShape> {
+    tiles: Tile<T, S::Tiles>,
+    slot: Slot,
+}
+
+/// Somewhere that a tile of shape `S` can be written.
+#[diagnostic::on_unimplemented(
+    message = "nothing can be stored in `{Self}`",
+    note = "declare the parameter as `Out` or `InOut`"
+)]
+pub trait Destination<S> {
+    /// The type of its elements.
+    type Element: Element;
+
+    /// Writes the tile.
+    fn write(self, tile: Tile<Self::Element, S>);
+}
+
+impl<T: Element> Uniform<T> {
+    #[doc(hidden)]
+    pub fn declare(name: &str) -> Self {
+        Self::new(declare(name, Role::Number, T::TYPE, Vec::new()).load())
+    }
+}
+
+impl<T: Element, S: TensorShape> In<T, S> {
+    #[doc(hidden)]
+    pub fn declare(name: &str) -> Self {
+        Self { tiles: Tile::new(declare(name, Role::In, T::TYPE, S::declared()).load()) }
+    }
+}
+
+impl<T: Element, S: TensorShape> Out<T, S> {
+    #[doc(hidden)]
+    pub fn declare(name: &str) -> Self {
+        Self { slot: declare(name, Role::Out, T::TYPE, S::declared()), marker: PhantomData }
+    }
+
+    /// Writes `value`, which broadcasts to this shape. A vector takes a row or a column.
+    pub fn store<V: TileOf<T>>(self, value: V)
+    where
+        S: Takes<V::Shape>,
+    {
+        self.slot.store(value.into_tile().handle, None);
+    }
+}
+
+impl<T: Element, S: TensorShape> InOut<T, S> {
+    #[doc(hidden)]
+    pub fn declare(name: &str) -> Self {
+        let slot = declare(name, Role::InOut, T::TYPE, S::declared());
+        Self { tiles: Tile::new(slot.load()), slot }
+    }
+
+    /// Writes `value`, as [`Out::store`] does.
+    pub fn store<V: TileOf<T>>(self, value: V)
+    where
+        S: Takes<V::Shape>,
+    {
+        self.output().store(value);
+    }
+
+    pub(super) fn output(self) -> Out<T, S> {
+        Out { slot: self.slot, marker: PhantomData }
+    }
+}
+
+macro_rules! readable {
+    ($($Parameter:ident),*) => {$(
+        impl<T: Element, S: TensorShape> $Parameter<T, S> {
+            /// The tensor's elements. A vector is a row.
+            pub fn tiles(self) -> Tile<T, S::Tiles> {
+                self.tiles
+            }
+        }
+
+        impl<T, S: TensorShape> Clone for $Parameter<T, S> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T, S: TensorShape> Copy for $Parameter<T, S> {}
+
+        impl<T, S: TensorShape> Deref for $Parameter<T, S> {
+            type Target = Tile<T, S::Tiles>;
+
+            fn deref(&self) -> &Self::Target {
+                &self.tiles
+            }
+        }
+
+        impl<T: Element, S: TensorShape> IntoTile for $Parameter<T, S> {
+            type Element = T;
+            type Shape = S::Tiles;
+
+            fn into_tile(self) -> Tile<T, S::Tiles> {
+                self.tiles
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Element, S: TensorShape> Operand<T::Compute> for $Parameter<T, S> {
+            type Shape = S::Tiles;
+
+            fn scalar(self) -> Scalar<T::Compute> {
+                self.tiles.widened()
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Element, S: TensorShape> Tiles for $Parameter<T, S> {
+            type Scalars = Scalar<T::Compute>;
+        }
+    )*};
+}
+
+readable!(In, InOut);
+
+macro_rules! writable {
+    ($($Parameter:ident),*) => {$(
+        impl<T: Element, Y: Takes<S>, S: super::TileShape> Destination<S> for $Parameter<T, Y> {
+            type Element = T;
+
+            fn write(self, tile: Tile<T, S>) {
+                self.store(tile);
+            }
+        }
+    )*};
+}
+
+writable!(Out, InOut);

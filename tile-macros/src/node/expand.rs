@@ -1,0 +1,110 @@
+//! The staged twin of a node's function, and the node itself.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{Pat, parse_quote};
+
+use super::parse::Node;
+use crate::scalar::{stage_function, stage_type, tupled};
+use crate::syntax::{Context, private};
+
+pub fn node(node: &Node) -> TokenStream {
+    let context = Context::new(&node.function.sig.generics);
+    let types: Vec<_> = node.parameters.iter().map(|parameter| stage_type(&parameter.ty, &context)).collect();
+    let output = stage_type(node.output, &context);
+    let twin = twin(node, &types, &output, &context);
+    let (constructor, implementation) = (constructor(node), implementation(node, &types, &output, &context));
+    quote!(#twin #constructor #implementation)
+}
+
+/// A type with the function's name, so that any path or import that reaches one reaches the other.
+fn twin(node: &Node, types: &[TokenStream], output: &TokenStream, context: &Context) -> TokenStream {
+    let syn::ItemFn { vis, sig, block, .. } = node.function;
+    let (name, generics, where_clause) = (&sig.ident, &sig.generics, &sig.generics.where_clause);
+    let patterns: Vec<_> = node.parameters.iter().map(|parameter| &*parameter.pat).collect();
+    let (patterns, body) = stage_function(&patterns, block, context);
+    let values: Vec<_> = (0..types.len()).map(|position| private(&format!("value{position}"))).collect();
+    let (tuple, tuple_type) = (tupled(&values, Span::call_site()), tupled(types, Span::call_site()));
+    quote! {
+        #[doc(hidden)]
+        #[allow(dead_code, non_camel_case_types)]
+        #vis enum #name {}
+
+        // The function itself has already drawn any warning that its code deserves.
+        #[allow(warnings, unused, clippy::all, clippy::pedantic)]
+        impl #name {
+            #vis fn staged #generics(#(#patterns: #types),*) -> #output #where_clause #body
+
+            #vis fn staged_tuple #generics(#tuple: #tuple_type) -> #output #where_clause {
+                Self::staged(#(#values),*)
+            }
+        }
+    }
+}
+
+/// A constant or a function rather than a struct, whose name would clash with `std::ops::Add` and its kin.
+fn constructor(Node { function, visibility, name, holder, parameters, .. }: &Node) -> TokenStream {
+    let kinds = argument_kinds(parameters.len());
+    let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+    let arguments: Vec<_> = (parameters.iter().enumerate().skip(1))
+        .map(|(position, parameter)| match &*parameter.pat {
+            Pat::Ident(pattern) => pattern.ident.clone(),
+            _ => private(&format!("argument{position}")),
+        })
+        .collect();
+    let constructor = if arguments.is_empty() {
+        quote!(const #name: #holder = #holder();)
+    } else {
+        quote!(fn #name<#(#kinds),*>(#(#arguments: #kinds),*) -> #holder<#(#kinds),*> { #holder(#(#arguments),*) })
+    };
+    let holder_doc = format!("The type of the node `{name}`.");
+    quote! {
+        #[doc = #holder_doc]
+        #[derive(Clone, Copy)]
+        #[must_use = "a node does nothing until it is given to `.then`"]
+        #[allow(dead_code)]
+        #visibility struct #holder<#(#kinds),*>(#(#kinds),*);
+
+        #(#docs)*
+        #[allow(dead_code, non_snake_case, non_upper_case_globals, clippy::too_many_arguments)]
+        #visibility #constructor
+    }
+}
+
+fn implementation(node: &Node, types: &[TokenStream], output: &TokenStream, context: &Context) -> TokenStream {
+    let (library, holder, function) = (&context.library, &node.holder, &node.function.sig.ident);
+    let kinds = argument_kinds(types.len());
+    let fields = (0..kinds.len()).map(syn::Index::from).map(|field| quote!(self.#field));
+    let values = tupled(&[quote!(input)].into_iter().chain(fields).collect::<Vec<_>>(), Span::call_site());
+    let operands = tupled(&[&[format_ident!("Input__")], &kinds[..]].concat(), Span::call_site());
+    let (input, scalars) = (&types[0], tupled(types, Span::call_site()));
+
+    let mut generics = node.function.sig.generics.clone();
+    let is_generic = !generics.params.is_empty();
+    generics
+        .params
+        .extend::<[syn::GenericParam; 2]>([parse_quote!(Input__), parse_quote!(Shape__: #library::lang::TileShape)]);
+    generics.params.extend(kinds.iter().map(|kind| syn::GenericParam::Type(kind.clone().into())));
+    let bounds = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+    // The input's own type is what decides the function's type parameters.
+    let decided = is_generic.then(|| quote!(Input__: #library::lang::Tiles<Scalars = #input>,));
+    quote! {
+        impl #generics #library::lang::EpilogueNode<Input__> for #holder<#(#kinds),*>
+        where
+            #decided
+            #operands: #library::lang::Arguments<#scalars, Shape = Shape__>,
+            #(#bounds,)*
+        {
+            type Output = <#output as #library::lang::staging::Staged>::Tiles<Shape__>;
+
+            fn apply(self, input: Input__) -> Self::Output {
+                #library::lang::staging::run::<#operands, #scalars, #output>(#values, #function::staged_tuple)
+            }
+        }
+    }
+}
+
+/// A type parameter for each of a function's parameters but the first.
+fn argument_kinds(parameters: usize) -> Vec<proc_macro2::Ident> {
+    (1..parameters).map(|position| format_ident!("X{position}_")).collect()
+}

@@ -1,0 +1,14 @@
+//! Ready-made kernels, written in the public language.
+//!
+//! Weights are `(N, K)`, as checkpoints store them. A kernel that is generic over its element type computes in that
+//! type's compute type, and rounds once, when it stores.
+
+mod fused;
+mod memory;
+mod products;
+mod rows;
+
+pub use fused::*;
+pub use memory::*;
+pub use products::*;
+pub use rows::*;
