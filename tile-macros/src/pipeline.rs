@@ -1,8 +1,11 @@
 //! `#[pipeline]`: each `key = value` becomes a call of the `const` builder of that name, and a `const` check of it.
 
+use std::ops::RangeInclusive;
+
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
+use syn::parse::discouraged::Speculative;
 use syn::{Attribute, Expr, Token};
 
 use crate::syntax::{Context, Errors, Library, camel_case, mentions};
@@ -12,33 +15,50 @@ type Reader = fn(ParseStream, &Library) -> syn::Result<TokenStream>;
 
 /// The keys. `Pipeline` has a builder of each name, and `Key` a variant.
 const KEYS: &[(&str, Reader)] = &[
-    ("tile", |input, _| array(input, 3, "(rows, columns, depth)")),
-    ("stages", |input, _| Ok(input.parse::<Expr>()?.into_token_stream())),
-    ("cluster", |input, _| array(input, 2, "(rows, columns)")),
+    ("tile", |input, _| {
+        array(input, 2..=3, "`(rows, columns, depth)`, or `(rows, columns)` where there is no product")
+    }),
+    ("stages", expression),
+    ("cluster", |input, _| array(input, 2..=2, "`(rows, columns)`")),
     ("consumers", |input, library| variant(input, quote!(#library::schedule::Consumers))),
+    ("iterator", expression),
+    ("pad", |input, _| array(input, 2..=2, "`(rows, columns)`, each `true` or `false`")),
+    ("threads", expression),
+    ("vector", expression),
 ];
 
-/// The `Pipeline` that the leading name starts.
-fn start(name: &Ident, library: &Library) -> TokenStream {
-    quote!(#library::schedule::Pipeline::on(#library::target::Target::#name))
-}
+const TRANSPOSE: &str = "BatchedTransposePipeline";
 
 /// An expression for each of a statement's attributes that can be read.
 pub fn expand(attributes: &[Attribute], context: &Context, errors: &mut Errors) -> Vec<TokenStream> {
-    let mut names = Vec::new();
+    let mut firsts = Vec::new();
     let mut read = |input: ParseStream| {
-        let usage = "a pipeline starts with its target, as in `#[pipeline(Sm90, stages = 4)]`";
-        let name: Ident = input.parse().map_err(|error| syn::Error::new(error.span(), usage))?;
-        if input.peek(Token![=]) {
-            return Err(syn::Error::new(name.span(), usage));
+        let (first, start) = start(input, &context.library)?;
+        if firsts.contains(&first) {
+            return Err(syn::Error::new(first.span(), format!("this statement already has a pipeline for `{first}`")));
         }
-        if names.contains(&name) {
-            return Err(syn::Error::new(name.span(), format!("this statement already has a pipeline for `{name}`")));
-        }
-        names.push(name.clone());
-        checked(&name, &settings(input, &context.library)?, context)
+        firsts.push(first.clone());
+        checked(first.span(), start, &settings(input, &context.library)?, context)
     };
     attributes.iter().filter_map(|attribute| errors.keep(attribute.parse_args_with(&mut read))).collect()
+}
+
+/// Reads the leading names: a target, the transpose's pipeline, or both. Gives the first, and the `Pipeline` they start.
+fn start(input: ParseStream, library: &Library) -> syn::Result<(Ident, TokenStream)> {
+    if !input.peek(syn::Ident) || input.peek2(Token![=]) {
+        return Err(input.error("a pipeline starts with its target, as in `#[pipeline(Sm90, stages = 4)]`"));
+    }
+    let (first, pipeline): (Ident, _) = (input.parse()?, quote!(#library::schedule::Pipeline));
+    if first == TRANSPOSE {
+        return Ok((first, quote!(#pipeline::everywhere().transpose())));
+    }
+    let mut start = quote!(#pipeline::on(#library::target::Target::#first));
+    let ahead = input.fork();
+    if ahead.parse::<Token![,]>().is_ok() && ahead.parse::<Ident>().is_ok_and(|name| name == TRANSPOSE) {
+        input.advance_to(&ahead);
+        start.extend(quote!(.transpose()));
+    }
+    Ok((first, start))
 }
 
 struct Setting {
@@ -68,9 +88,8 @@ fn settings(input: ParseStream, library: &Library) -> syn::Result<Vec<Setting>> 
 }
 
 /// The pipeline, in a block that fails to compile if it is impossible, with the error on the key at fault.
-fn checked(name: &Ident, settings: &[Setting], context: &Context) -> syn::Result<TokenStream> {
+fn checked(target: Span, start: TokenStream, settings: &[Setting], context: &Context) -> syn::Result<TokenStream> {
     let library = &context.library;
-    let start = start(name, library);
     let calls = settings.iter().map(|Setting { key, value }| quote!(.#key(#value)));
     let pipeline = quote!(#start #(#calls)*);
     // A `const` item cannot name a generic parameter. The planner makes the same check.
@@ -79,8 +98,7 @@ fn checked(name: &Ident, settings: &[Setting], context: &Context) -> syn::Result
     }
 
     let keys = settings.iter().map(|setting| camel_case("", &setting.key, "")).collect::<syn::Result<Vec<_>>>()?;
-    let checks =
-        [Ident::new("Target", name.span())].into_iter().chain(keys).map(|key| check(&key, key.span(), library));
+    let checks = [Ident::new("Target", target)].into_iter().chain(keys).map(|key| check(&key, library));
     Ok(quote!({
         const __PIPELINE: #library::schedule::Pipeline = #pipeline;
         #(#checks)*
@@ -88,16 +106,23 @@ fn checked(name: &Ident, settings: &[Setting], context: &Context) -> syn::Result
     }))
 }
 
-fn check(key: &Ident, span: Span, library: &Library) -> TokenStream {
-    let library = library.at(span);
+fn check(key: &Ident, library: &Library) -> TokenStream {
+    let (span, library) = (key.span(), library.at(key.span()));
     quote_spanned!(span=> const _: () = __PIPELINE.assert_valid(#library::schedule::Key::#key);)
 }
 
-/// A tuple of `length` values, as an array.
-fn array(input: ParseStream, length: usize, form: &str) -> syn::Result<TokenStream> {
+fn expression(input: ParseStream, _: &Library) -> syn::Result<TokenStream> {
+    Ok(input.parse::<Expr>()?.into_token_stream())
+}
+
+/// A tuple, as an array that zeros fill to the greatest length.
+fn array(input: ParseStream, lengths: RangeInclusive<usize>, form: &str) -> syn::Result<TokenStream> {
     match input.parse()? {
-        Expr::Tuple(syn::ExprTuple { elems, .. }) if elems.len() == length => Ok(quote!([#elems])),
-        other => Err(syn::Error::new_spanned(other, format!("expected `{form}`"))),
+        Expr::Tuple(syn::ExprTuple { elems, .. }) if lengths.contains(&elems.len()) => {
+            let (zeros, values) = (vec![0_u32; lengths.end() - elems.len()], elems.iter());
+            Ok(quote!([#(#values,)* #(#zeros),*]))
+        }
+        other => Err(syn::Error::new_spanned(other, format!("expected {form}"))),
     }
 }
 

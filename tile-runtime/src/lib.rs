@@ -27,5 +27,7 @@ pub use error::{Error, Result};
 pub use launch::{Argument, Kernel, Prepared};
 pub use tensor::{Tensor, TensorSlice, View, ViewMut};
 pub use tile_core::target::Target;
-pub use tile_core::{PlanError, element, emit, graph, lang, nodes, plan, program, scalar, schedule, target};
+pub use tile_core::{
+    PlanError, element, emit, graph, iterator, lang, nodes, plan, program, scalar, schedule, target, transpose,
+};
 pub use tile_macros::{epilogue_chain, epilogue_node, pipeline, tile_fn, tile_kernel};

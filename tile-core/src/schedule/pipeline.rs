@@ -44,8 +44,13 @@ pub enum Consumers {
 impl Pipeline {
     /// A pipeline for `target` that fixes nothing yet.
     pub const fn on(target: Target) -> Self {
+        Self { target: Some(target), ..Self::everywhere() }
+    }
+
+    /// A pipeline for every target that fixes nothing yet.
+    pub const fn everywhere() -> Self {
         Self {
-            target: Some(target),
+            target: None,
             tile: None,
             stages: None,
             cluster: None,
