@@ -5,6 +5,7 @@ mod compare;
 mod guarded;
 pub mod harness;
 mod random;
+pub mod workloads;
 
 pub use array::Array;
 pub use compare::{Tolerance, assert_close, first_difference};

@@ -1,6 +1,7 @@
 //! The one suite that runs on every device. [`tile_suite::harness`] describes its options.
 
 mod tensors;
+mod workloads;
 
 use tile_runtime::{Device, Target};
 use tile_suite::harness::{self, Kind, Slot, require, skip};

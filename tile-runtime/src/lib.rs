@@ -27,6 +27,7 @@ pub use error::{Error, Result};
 pub use launch::{Argument, Kernel, Prepared};
 pub use tensor::{Tensor, TensorSlice, View, ViewMut};
 pub use tile_core::target::Target;
+pub use tile_core::with_element;
 pub use tile_core::{
     PlanError, element, emit, graph, iterator, lang, nodes, plan, program, scalar, schedule, target, transpose,
 };

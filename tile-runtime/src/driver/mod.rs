@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use host::Host;
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use tile_core::emit::{DeviceKernel, TensorMap};
 use tile_core::target::{Limits, Target};
@@ -96,8 +97,7 @@ impl From<&DeviceKernel> for Geometry {
     }
 }
 
-/// A function, once the thread that holds its lock has loaded it.
-type FunctionSlot = Arc<Mutex<Option<Arc<dyn Function>>>>;
+type FunctionSlot = Arc<OnceCell<Arc<dyn Function>>>;
 
 /// One card. Streams of the same context can use each other's memory.
 pub struct Context {
@@ -120,20 +120,16 @@ impl Context {
     pub fn function(&self, kernel: &DeviceKernel) -> Result<Arc<dyn Function>> {
         let loader = self.loader.as_ref().ok_or_else(|| Error::unsupported("device source", "the CPU runs none"))?;
         let slot = self.functions.lock().entry(kernel.source.clone()).or_default().clone();
-        let mut slot = slot.lock();
-        match &*slot {
-            Some(function) => Ok(function.clone()),
-            None => Ok(slot.insert(loader.load(kernel)?.into()).clone()),
-        }
+        slot.get_or_try_init(|| loader.load(kernel).map(Arc::from)).cloned()
     }
 
-    /// Whether some thread has asked for `kernel`'s source before.
-    pub fn knows(&self, kernel: &DeviceKernel) -> bool {
-        self.functions.lock().contains_key(&kernel.source)
+    /// Whether `kernel`'s source is loaded already.
+    pub fn has_loaded(&self, kernel: &DeviceKernel) -> bool {
+        self.functions.lock().get(&kernel.source).is_some_and(|slot| slot.get().is_some())
     }
 
-    /// The number of distinct sources that have been asked for.
+    /// The number of distinct sources that are loaded.
     pub fn function_count(&self) -> usize {
-        self.functions.lock().len()
+        self.functions.lock().values().filter_map(|slot| slot.get()).count()
     }
 }

@@ -35,7 +35,7 @@ impl Executable {
             work: if device.target() == Target::Cpu {
                 Work::Cpu(plan)
             } else {
-                Work::Gpu(load(kernel, device, &plan)?)
+                Work::Gpu(steps(kernel, device, &plan)?)
             },
         })
     }
@@ -69,23 +69,32 @@ impl Executable {
     }
 }
 
-/// Loads the launches of `plan`, compiling the new ones in parallel.
-fn load(kernel: &Kernel, device: &Device, plan: &Plan) -> Result<Vec<Step>> {
-    let context = &device.queue.context;
-    let launches: Vec<&DeviceKernel> = plan.launches().iter().filter_map(|launch| launch.kernel.as_ref()).collect();
-    let new: Vec<_> = launches.iter().filter(|launch| !context.knows(launch)).collect();
-    if !new.is_empty() {
-        device.queue.outside_capture("compile a kernel that was not prepared")?;
-    }
-    if new.len() > 1 {
-        // Not rayon: the caller may be one of its threads, and these block on compiles that others have begun.
-        for batch in new.chunks(thread::available_parallelism().map_or(1, usize::from)) {
-            thread::scope(|scope| {
-                let compiles: Vec<_> = batch.iter().map(|launch| scope.spawn(|| context.function(launch))).collect();
-                let mut results = compiles.into_iter().map(|compile| compile.join());
-                results.try_for_each(|result| result.unwrap_or_else(|cause| panic::resume_unwind(cause)).map(drop))
-            })?;
+fn steps(kernel: &Kernel, device: &Device, plan: &Plan) -> Result<Vec<Step>> {
+    device.load(plan)?;
+    device_kernels(plan).map(|launch| Step::new(kernel.graph(), device, plan.workspace(), launch)).collect()
+}
+
+fn device_kernels(plan: &Plan) -> impl Iterator<Item = &DeviceKernel> {
+    plan.launches().iter().filter_map(|launch| launch.kernel.as_ref())
+}
+
+impl Device {
+    /// Compiles and loads the launches of `plan` ahead of their first call, in parallel. Sizes are not compiled in,
+    /// so this serves every call that leads to the same schedule.
+    pub fn load(&self, plan: &Plan) -> Result<()> {
+        let context = &self.queue.context;
+        let new: Vec<_> = device_kernels(plan).filter(|launch| !context.has_loaded(launch)).collect();
+        if !new.is_empty() {
+            self.queue.outside_capture("compile a kernel that was not prepared")?;
         }
+        // Not rayon: the caller may be one of its threads, and these block on compiles that others have begun.
+        new.chunks(thread::available_parallelism().map_or(1, usize::from)).try_for_each(|batch| {
+            thread::scope(|scope| {
+                let others: Vec<_> = batch[1..].iter().map(|launch| scope.spawn(|| context.function(launch))).collect();
+                context.function(batch[0])?;
+                let mut results = others.into_iter().map(|compile| compile.join());
+                results.try_for_each(|result| result.unwrap_or_else(|cause| panic::resume_unwind(cause)).map(drop))
+            })
+        })
     }
-    launches.iter().map(|launch| Step::new(kernel.graph(), device, plan.workspace(), launch)).collect()
 }

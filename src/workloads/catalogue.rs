@@ -1,0 +1,115 @@
+//! From a workload's name to its kernel and tensors.
+
+use tile_runtime::element::{ElementType, bf16, f16};
+use tile_runtime::graph::{Axis, Role};
+use tile_runtime::plan::Problem;
+use tile_runtime::{Kernel, Target, kernels};
+
+use super::references::{self, LAYER_NORM_EPSILON, RBF_GAMMA, RMS_EPSILON};
+use super::{Fill, Operand, Reference, Workload};
+
+/// What a kind of workload is, whatever its size.
+struct Kind {
+    kernel: tile_runtime::Result<&'static Kernel>,
+    /// The axes whose extents its name gives, in order.
+    axes: &'static [&'static str],
+    numbers: &'static [f64],
+    reference: Reference,
+}
+
+/// The kind with this name, on types as PyTorch spells them.
+fn kind(name: &str, types: &str) -> Option<Kind> {
+    const PRODUCT: &[&str] = &["M", "N", "K"];
+    macro_rules! kind {
+        ($name:ident<$($type:ty),+>, $axes:expr $(, $number:expr)*) => {
+            Kind {
+                kernel: kernels::$name::kernel::<$($type),+>(),
+                axes: $axes,
+                numbers: &[$($number),*],
+                reference: references::$name,
+            }
+        };
+    }
+    Some(match (name, types) {
+        ("gemm", "bfloat16") => kind!(gemm<bf16>, PRODUCT),
+        ("gemm", "float16") => kind!(gemm<f16>, PRODUCT),
+        ("gemm", "float32") => kind!(gemm<f32>, PRODUCT),
+        ("bias_gelu", "bfloat16") => kind!(bias_gelu<bf16>, PRODUCT),
+        ("swiglu", "bfloat16") => kind!(swiglu<bf16>, PRODUCT),
+        ("swiglu_fp8", "bfloat16") => kind!(swiglu_fp8<bf16>, PRODUCT),
+        ("residual_rms", "bfloat16") => kind!(residual_rms<bf16>, PRODUCT),
+        ("residual_layernorm", "bfloat16") => kind!(residual_layernorm<bf16>, PRODUCT, LAYER_NORM_EPSILON),
+        ("qknorm_rope", "bfloat16") => kind!(qknorm_rope<bf16>, PRODUCT, RMS_EPSILON),
+        ("dgelu_dbias", "bfloat16") => kind!(dgelu_dbias<bf16>, PRODUCT),
+        ("cross_entropy", "bfloat16") => kind!(cross_entropy<bf16>, &["M", "V", "K"]),
+        ("nearest_centroid", "bfloat16") => kind!(nearest_centroid<bf16>, PRODUCT),
+        ("rbf", "bfloat16") => kind!(rbf<bf16>, PRODUCT, RBF_GAMMA),
+        ("transpose", "int8") => kind!(transpose<i8>, &["B", "M", "N"]),
+        ("transpose", "bfloat16") => kind!(transpose<bf16>, &["B", "M", "N"]),
+        ("transpose", "float16") => kind!(transpose<f16>, &["B", "M", "N"]),
+        ("transpose", "float32") => kind!(transpose<f32>, &["B", "M", "N"]),
+        ("transpose", "float64") => kind!(transpose<f64>, &["B", "M", "N"]),
+        ("add", "int8+int8") => kind!(add<i8, i8, i8>, &["N"]),
+        ("add", "float16+float16") => kind!(add<f16, f16, f16>, &["N"]),
+        ("add", "bfloat16+bfloat16") => kind!(add<bf16, bf16, bf16>, &["N"]),
+        ("add", "float32+float16") => kind!(add<f16, f32, f16>, &["N"]),
+        ("add", "float32+bfloat16") => kind!(add<bf16, f32, bf16>, &["N"]),
+        ("add", "float32+float32") => kind!(add<f32, f32, f32>, &["N"]),
+        ("add", "float64+float64") => kind!(add<f64, f64, f64>, &["N"]),
+        ("rmsnorm", "bfloat16") => kind!(rmsnorm<bf16>, &["M", "N"], RMS_EPSILON),
+        ("softmax", "bfloat16") => kind!(softmax<bf16>, &["M", "N"]),
+        _ => return None,
+    })
+}
+
+impl Workload {
+    /// The workload `KIND EXTENTS [TYPES] [PARAMETER_transposed…]`, such as `gemm 64x128x32 float16 w_transposed`.
+    ///
+    /// A product's extents are M×N×K, and in a gated one N counts gate and up together. The type is `bfloat16` unless
+    /// it is given.
+    pub fn named(name: &str) -> Result<Self, String> {
+        Self::parse(name).map_err(|reason| format!("`{name}` is not a workload: {reason}"))
+    }
+
+    fn parse(name: &str) -> Result<Self, Box<dyn std::error::Error>> {
+        let words: Vec<&str> = name.split_whitespace().collect();
+        let &[kind_name, extents, ref options @ ..] = &words[..] else { Err("it needs a kind and extents")? };
+        let transposed: Vec<&str> = options.iter().filter_map(|word| word.strip_suffix("_transposed")).collect();
+        let types = options.iter().find(|word| !word.ends_with("_transposed")).unwrap_or(&"bfloat16");
+        let Kind { kernel, axes, numbers, reference } =
+            kind(kind_name, types).ok_or("there is no such kind or type")?;
+        let kernel = kernel?.clone();
+        let graph = kernel.graph();
+
+        let mut extents: Vec<usize> = extents.split('x').map(str::parse).collect::<Result<_, _>>()?;
+        let product = <[usize; 3]>::try_from(&extents[..]).ok().filter(|_| axes.contains(&"K"));
+        if product.is_some() && kind_name.contains("swiglu") {
+            extents[1] /= 2;
+        }
+        if extents.len() != axes.len() || extents.contains(&0) {
+            Err(format!("it needs the extents {}, none of them 0", axes.join("x")))?;
+        }
+        let named: Vec<_> = axes.iter().copied().zip(extents.iter().copied()).collect();
+        let layouts = Problem::dense(graph, Target::Cpu, &named)?.tensors;
+
+        let depth = graph.axis_names.iter().position(|axis| axis == "K").map(Axis::Named);
+        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+        for (parameter, layout) in graph.tensors().zip(layouts) {
+            let is_weight = !inputs.is_empty() && parameter.shape.last() == depth.as_ref();
+            let fill = match parameter.element {
+                ElementType::I64 => Fill::Indices(extents[1]),
+                _ => Fill::Normal { fan_in: if is_weight { extents[2] } else { 1 } },
+            };
+            let transposed = transposed.contains(&parameter.name.as_str());
+            if transposed && (parameter.role != Role::In || parameter.shape.last() != depth.as_ref()) {
+                Err("only a product's operands can be transposed")?;
+            }
+            let operand = Operand { element: parameter.element, shape: layout.shape, transposed, fill };
+            if parameter.role == Role::In { inputs.push(operand) } else { outputs.push(operand) }
+        }
+        if inputs.iter().filter(|input| input.transposed).count() != transposed.len() {
+            Err("it transposes a parameter that the kernel does not have")?;
+        }
+        Ok(Self { name: name.into(), kernel, inputs, outputs, product, numbers: numbers.to_vec(), reference })
+    }
+}

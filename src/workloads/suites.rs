@@ -1,0 +1,89 @@
+//! The named lists of workloads.
+
+use rand::Rng;
+
+use crate::Random;
+
+/// The suites. Peers have been recorded on the first five; the others are shapes that nothing was tuned on.
+pub const SUITES: [&str; 10] =
+    ["dense", "decode", "ragged", "fused", "memory", "f32", "other", "other_memory", "other_rows", "random"];
+
+/// The names of a suite's workloads.
+pub fn suite(name: &str) -> Option<Vec<String>> {
+    let kind = |kind: &str, shapes: &str| shapes.split(", ").map(|shape| format!("{kind} {shape}")).collect::<Vec<_>>();
+    Some(match name {
+        "dense" => kind(
+            "gemm",
+            "1024x1024x1024, 2048x2048x2048, 4096x4096x4096, 8192x8192x8192, 4096x14336x4096, 4096x4096x14336, \
+             16384x1024x1024, 512x4096x4096, 256x256x65536",
+        ),
+        "decode" => kind("gemm", "1x4096x4096, 16x4096x4096, 16x14336x4096, 64x4096x14336, 128x8192x8192"),
+        "ragged" => kind("gemm", "8192x50257x768, 4095x4097x4093, 3000x1500x1002"),
+        "fused" => [
+            kind("bias_gelu", "8192x3072x768"),
+            kind("swiglu", "8192x16384x2048, 16384x3072x576"),
+            kind("swiglu_fp8", "16384x4096x1024"),
+            kind("residual_rms", "8192x2048x2048"),
+            kind("residual_layernorm", "32768x768x768"),
+            kind("qknorm_rope", "8192x3072x1024"),
+            kind("dgelu_dbias", "8192x3072x768"),
+            kind("cross_entropy", "8192x50257x768, 4096x128256x2048"),
+            kind("nearest_centroid", "262144x1024x128"),
+            kind("rbf", "16384x16384x64"),
+        ]
+        .concat(),
+        "memory" => [
+            kind(
+                "transpose",
+                "1x8192x8192 bfloat16, 64x256x3136 float16, 256x3x50176 float16, 1x8191x4097 float32, \
+                 16x4096x4096 int8, 4096x49x512 float16",
+            ),
+            kind("add", "134217728 float16+float16, 134217728 float32+bfloat16, 268435456 int8+int8"),
+            kind("rmsnorm", "16384x4096"),
+            kind("softmax", "4096x32768"),
+        ]
+        .concat(),
+        "f32" => kind("gemm", "4096x4096x4096 float32"),
+        "other" => kind(
+            "gemm",
+            "256x256x256, 512x512x512, 768x768x3072, 1536x1536x1536, 3072x3072x3072, 6144x6144x6144, \
+             2048x11008x4096, 1000x5120x5120, 32768x384x1536, 8192x8192x128, 12544x512x4608, 256x7168x2048, \
+             4x12288x4096, 32x2048x8192, 4096x4096x4096 float16, 4096x4096x4096 x_transposed, \
+             4096x4096x4096 w_transposed, 2048x4096x8192 x_transposed w_transposed",
+        ),
+        "other_memory" => [
+            kind(
+                "transpose",
+                "1x4096x4096 float32, 1x16384x2048 float16, 1x5003x7001 bfloat16, 1x1000003x32 float16, \
+                 1x3001x3001 float64, 8x2047x2049 int8, 32x512x784 float32, 128x50176x3 float16, \
+                 512x3x50176 int8, 4096x512x49 float16, 70000x16x32 float16, 100x333x555 float32, \
+                 1x64x1048576 bfloat16, 2048x197x64 bfloat16",
+            ),
+            kind(
+                "add",
+                "16777216 float32+float32, 10000019 float32+float32, 33554433 bfloat16+bfloat16, \
+                 50000000 float32+float16, 67108879 int8+int8, 8388608 float64+float64",
+            ),
+        ]
+        .concat(),
+        "other_rows" => {
+            let widths = "1048576x64, 262144x256, 87381x768, 13107x5120, 1335x50257, 512x131072";
+            [kind("rmsnorm", widths), kind("softmax", widths)].concat()
+        }
+        "random" => random_products(),
+        _ => return None,
+    })
+}
+
+/// Extents drawn log-uniformly up to 32,768, in every layout; the first half are multiples of 8.
+fn random_products() -> Vec<String> {
+    const COUNT: usize = 200;
+    let mut random = Random::new(7);
+    let product = |number: usize| {
+        let multiple = if number < COUNT / 2 { 8 } else { 1 };
+        let [m, n, k] =
+            [(); 3].map(|()| (random.0.random_range(0.0..15.0_f64).exp2() as usize).next_multiple_of(multiple));
+        format!("gemm {m}x{n}x{k}{}", ["", " x_transposed", " w_transposed", " x_transposed w_transposed"][number % 4])
+    };
+    (0..COUNT).map(product).collect()
+}
