@@ -15,6 +15,10 @@ type Reader = fn(ParseStream, &Library) -> syn::Result<TokenStream>;
 
 /// The keys. `Pipeline` has a builder of each name, and `Key` a variant.
 const KEYS: &[(&str, Reader)] = &[
+    ("mma", |input, library| {
+        let selector: syn::Type = input.parse()?;
+        Ok(quote!(<#selector as #library::target::Selector>::SELECTION))
+    }),
     ("tile", |input, _| {
         array(input, 2..=3, "`(rows, columns, depth)`, or `(rows, columns)` where there is no product")
     }),
@@ -98,7 +102,7 @@ fn checked(target: Span, start: TokenStream, settings: &[Setting], context: &Con
     }
 
     let keys = settings.iter().map(|setting| camel_case("", &setting.key, "")).collect::<syn::Result<Vec<_>>>()?;
-    let checks = [Ident::new("Target", target)].into_iter().chain(keys).map(|key| check(&key, library));
+    let checks = [Ident::new("Target", target)].into_iter().chain(keys).map(|key| check(&key, context));
     Ok(quote!({
         const __PIPELINE: #library::schedule::Pipeline = #pipeline;
         #(#checks)*
@@ -106,9 +110,9 @@ fn checked(target: Span, start: TokenStream, settings: &[Setting], context: &Con
     }))
 }
 
-fn check(key: &Ident, library: &Library) -> TokenStream {
-    let (span, library) = (key.span(), library.at(key.span()));
-    quote_spanned!(span=> const _: () = __PIPELINE.assert_valid(#library::schedule::Key::#key);)
+fn check(key: &Ident, context: &Context) -> TokenStream {
+    let (span, library, is_dense) = (key.span(), context.library.at(key.span()), context.is_dense);
+    quote_spanned!(span=> const _: () = __PIPELINE.assert_valid(#library::schedule::Key::#key, #is_dense);)
 }
 
 fn expression(input: ParseStream, _: &Library) -> syn::Result<TokenStream> {

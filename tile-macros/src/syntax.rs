@@ -62,11 +62,17 @@ pub struct Context {
     pub library: Library,
     /// The names of its type and const parameters.
     pub generics: Vec<Ident>,
+    /// Whether it is a kernel with no `Sparse` parameter.
+    pub is_dense: bool,
 }
 
 impl Context {
     pub fn new(generics: &Generics) -> Self {
-        Self { library: Library::find(), generics: generics.params.iter().filter_map(generic_name).cloned().collect() }
+        Self {
+            library: Library::find(),
+            generics: generics.params.iter().filter_map(generic_name).cloned().collect(),
+            is_dense: false,
+        }
     }
 }
 

@@ -47,6 +47,12 @@ pub enum Error {
     WrongLength { shape: Vec<usize>, expected: usize, found: usize },
     #[error("cannot {operation} a view with shape {shape:?} and strides {strides:?}: {reason}")]
     InvalidView { operation: &'static str, shape: Vec<usize>, strides: Vec<usize>, reason: String },
+    #[error(
+        "row {row} is not 2:4 sparse: the group from column {column} has more than two non-zeros; see `Device::prune`"
+    )]
+    NotSparse { row: usize, column: usize },
+    #[error("cannot load a sparse tensor from {origin}: {reason}")]
+    UnreadableSparse { origin: String, reason: String },
 
     #[error("kernel `{kernel}` takes {expected} arguments, but {found} were given")]
     WrongArgumentCount { kernel: String, expected: usize, found: usize },

@@ -5,8 +5,12 @@ pub use crate::element::{
 };
 pub use crate::graph::ProductMode;
 pub use crate::lang::{
-    Axis, Const, Dim, EpilogueNode, Groups, In, InOut, One, Out, Shape, Tile, TileTuple, Uniform, extent, mma, mma_with,
+    Axis, Const, Dim, EpilogueNode, Groups, In, InOut, One, Out, Shape, Sparse, Tile, TileTuple, Uniform, extent, mma,
+    mma_with,
 };
 pub use crate::nodes::*;
 pub use crate::plan::Problem;
-pub use crate::{Device, Target, Tensor, TensorSlice, epilogue_chain, epilogue_node, pipeline, tile_fn, tile_kernel};
+pub use crate::target::{MfmaSelector, MmaSelector, SmfmacSelector, WgmmaSelector};
+pub use crate::{
+    Device, SparseTensor, Target, Tensor, TensorSlice, epilogue_chain, epilogue_node, pipeline, tile_fn, tile_kernel,
+};

@@ -69,6 +69,11 @@ impl ElementType {
         self.is_float() && self.bytes() < 4
     }
 
+    /// Whether this is an 8-bit float.
+    pub const fn is_fp8(self) -> bool {
+        self.is_float() && self.bytes() == 1
+    }
+
     /// The type in which arithmetic on this type is done.
     pub const fn compute(self) -> Self {
         if self.is_narrow_float() { Self::F32 } else { self }

@@ -105,7 +105,7 @@ impl<'a> KernelBuilder<'a> {
         alignment: usize,
     ) -> String {
         let namesakes = || self.fields.iter().filter(|field| field.wanted_name == wanted_name);
-        if let Some(field) = namesakes().find(|field| field.argument == argument) {
+        if let Some(field) = namesakes().find(|field| field.argument == argument && field.type_name == type_name) {
             return format!("args.{}", field.name);
         }
         let name = match namesakes().count() {

@@ -43,7 +43,12 @@ impl Graph {
     }
 
     fn is_valid_parameter(&self, parameter: &Parameter) -> bool {
-        self.are_valid_axes(&parameter.shape) && (parameter.role != Role::Number || parameter.shape.is_empty())
+        let suits_role = match parameter.role {
+            Role::Number => parameter.shape.is_empty(),
+            Role::Sparse => matches!(&parameter.shape[..], [.., _, columns] if *columns != Axis::One),
+            _ => true,
+        };
+        suits_role && self.are_valid_axes(&parameter.shape)
     }
 
     fn is_valid_node(&self, Node { op, element, shape }: &Node) -> bool {
@@ -55,8 +60,9 @@ impl Graph {
             broadcasts(own_batch, batch) && own_rows == rows && own_columns == columns
         };
         match *op {
-            Op::Load(position) => parameter(position)
-                .is_some_and(|found| matches!(found.role, Role::In | Role::InOut) && as_tile(&found.shape) == *shape),
+            Op::Load(position) => parameter(position).is_some_and(|found| {
+                matches!(found.role, Role::In | Role::Sparse | Role::InOut) && as_tile(&found.shape) == *shape
+            }),
             Op::Number(position) => parameter(position).is_some_and(|found| found.role == Role::Number),
             Op::Constant(number) => number.element == *element && number.is_valid(),
             Op::Extent(ref axis) => *element == ElementType::I64 && self.is_valid_axis(axis),

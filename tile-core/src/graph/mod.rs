@@ -69,6 +69,8 @@ pub struct Parameter {
 pub enum Role {
     /// A tensor that is read.
     In,
+    /// A tensor that is read, and is 2:4 sparse along its last axis.
+    Sparse,
     /// A tensor that is written.
     Out,
     /// A tensor that is read as it was before the launch, and written.

@@ -17,6 +17,7 @@ mod recorder;
 mod reduce;
 mod scalar;
 mod shape;
+mod sparse;
 #[doc(hidden)]
 pub mod staging;
 mod tile;
@@ -34,6 +35,7 @@ pub use recorder::MAX_NODES;
 pub use recorder::{Statement, record};
 pub use scalar::Scalar;
 pub use shape::{Broadcast, Covers, Shape, Takes, TensorShape, TileShape};
+pub use sparse::{Dense, Sparse};
 pub use tile::{Tile, Uniform};
 
 mod sealed {

@@ -1,9 +1,9 @@
 //! Turns programs into GPU launches, by giving each to the planner of the pipeline that suits it.
 
-use super::{Launch, Problem, hopper};
+use super::{Launch, Problem, hopper, multistage};
 use crate::PlanError;
 use crate::graph::Graph;
-use crate::program::{Program, Workspace};
+use crate::program::{Access, Program, Workspace};
 use crate::schedule::Pipeline;
 use crate::target::Target;
 
@@ -40,6 +40,18 @@ impl Planner<'_> {
     }
 
     fn plan(&mut self, program: Program) -> Result<Outcome, PlanError> {
+        let pinned = self.pipeline(&program)?.mma;
+        if !program.accumulators.is_empty() && multistage::accepts(&program, self.problem, pinned) {
+            return multistage::plan(self, &program);
+        }
+        if program.operands().any(Access::is_sparse) {
+            return Ok(Outcome::replaced_by(program.densified(self.workspace)?));
+        }
+        if let Some(selection) = pinned {
+            program
+                .products()
+                .try_for_each(|product| selection.check_operands([product.left.element, product.right.element]))?;
+        }
         if self.problem.target == Target::Sm90 && !program.accumulators.is_empty() && hopper::accepts(&program) {
             return hopper::plan(self, &program);
         }

@@ -5,7 +5,8 @@ use super::gpu::{Outcome, Planner};
 use super::products::Reach;
 use crate::PlanError;
 use crate::emit::{Code, Geometry, KernelBuilder, Tiling, emit};
-use crate::epilogue::{Coverage, Phases};
+use crate::epilogue::{Coverage, Phases, Request, Transfer, Transfers};
+use crate::iterator::{self, Timing};
 use crate::layout::Layout;
 use crate::program::{Program, Workspace};
 use crate::target::Target;
@@ -116,5 +117,21 @@ impl Grid<'_> {
             .into_iter()
             .chain(self.phases.reduction_scope().map(|scope| ("reduces in", scope.into())))
             .collect()
+    }
+}
+
+/// Moves the epilogue's tensors straight between memory and the accumulator's layout.
+pub(super) struct Direct<'a> {
+    pub phases: &'a Phases<'a>,
+    pub step: [u32; 2],
+}
+
+impl Transfers for Direct<'_> {
+    fn step(&self) -> [u32; 2] {
+        self.step
+    }
+
+    fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer> {
+        iterator::transfer(self.phases, self.step, request, Timing::EachStep, builder)
     }
 }

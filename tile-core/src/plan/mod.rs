@@ -5,6 +5,7 @@ mod gpu;
 mod grid;
 mod hopper;
 mod memory;
+mod multistage;
 mod problem;
 mod products;
 mod simt;
@@ -45,7 +46,13 @@ impl Plan {
         memory::check_padding(graph, problem)?;
         let launches = match problem.target {
             Target::Cpu => {
-                programs.into_iter().map(|program| Launch { program, kernel: None, details: Vec::new() }).collect()
+                let dense: Result<Vec<_>, _> =
+                    programs.iter().map(|program| program.densified(&mut workspace)).collect();
+                dense?
+                    .into_iter()
+                    .flatten()
+                    .map(|program| Launch { program, kernel: None, details: Vec::new() })
+                    .collect()
             }
             _ => gpu::Planner { graph, problem, workspace: &mut workspace }.plan_all(programs)?,
         };

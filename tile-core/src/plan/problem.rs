@@ -76,7 +76,10 @@ impl Problem {
         let named = graph.named_extents(found)?;
         let layout = |parameter: &Parameter| {
             let shape: Vec<usize> = parameter.shape.iter().map(|axis| axis.extent(&named)).collect();
-            TensorLayout::dense(&shape).ok_or_else(|| PlanError::TooLarge { name: parameter.name.clone(), shape })
+            let is_sparse = parameter.role == Role::Sparse;
+            let layout =
+                if is_sparse { TensorLayout::sparse(&shape, parameter.element) } else { TensorLayout::dense(&shape) };
+            layout.ok_or_else(|| PlanError::TooLarge { name: parameter.name.clone(), shape })
         };
         Ok(Self { target, limits: target.limits(), tensors: graph.tensors().map(layout).collect::<Result<_, _>>()? })
     }

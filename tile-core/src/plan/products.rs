@@ -2,8 +2,10 @@
 
 use super::gpu::{Outcome, Planner};
 use crate::PlanError;
+use crate::element::ElementType;
 use crate::graph::Over;
-use crate::program::{Access, Product, Program, ValueId, ValueOp, Workspace};
+use crate::program::{Access, Product, Program, Span, ValueId, ValueOp, Workspace};
+use crate::scalar::{Reduction, ScalarOp};
 
 /// The products of a program as one main loop, which runs through the segments of K in turn.
 ///
@@ -103,4 +105,43 @@ impl Planner<'_> {
         let values: Vec<ValueId> = program.ids().filter(is_wanted).collect();
         Ok(Outcome::replaced_by(program.cut(&values, self.workspace, reason)?))
     }
+}
+
+/// What an epilogue costs at each point of the domain.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct EpilogueCost {
+    /// Issue slots.
+    pub instructions: f64,
+    /// Bytes of device memory.
+    pub bytes: f64,
+}
+
+impl EpilogueCost {
+    pub fn of(program: &Program) -> Self {
+        let (spans, accesses) =
+            (program.spans(), program.loads().chain(program.stores.iter().map(|store| &store.access)));
+        let bytes: usize =
+            accesses.filter(|access| access.span(&spans) == Span::FULL).map(|access| access.element.bytes()).sum();
+        Self { instructions: instructions(program, &spans) + 0.5 * bytes as f64, bytes: bytes as f64 }
+    }
+}
+
+/// The issue slots that a program's arithmetic takes for each point.
+fn instructions(program: &Program, spans: &[Span]) -> f64 {
+    let cost = |(value, span): (&crate::program::Value, &Span)| match &value.op {
+        ValueOp::Reduce(reduce) => match reduce.kind {
+            Reduction::Pick => 0.5,
+            Reduction::Sum | Reduction::Max | Reduction::Min => 2.0,
+            Reduction::ArgMax | Reduction::ArgMin | Reduction::LogSumExp => 7.0,
+        },
+        ValueOp::Map(op, precision, _) if *span == Span::FULL => match op {
+            _ if op.is_approximated(value.element, *precision) => 4.0,
+            _ if op.header(value.element, *precision) != "math/basic.h" => 20.0,
+            ScalarOp::Div | ScalarOp::Rem | ScalarOp::Sqrt => 10.0,
+            _ if value.element == ElementType::I64 => 2.0,
+            _ => 0.8,
+        },
+        _ => 0.0,
+    };
+    program.values.iter().zip(spans).map(cost).sum()
 }

@@ -2,13 +2,13 @@
 
 use super::Launch;
 use super::gpu::{Outcome, Planner};
-use super::grid::{Cover, Grid};
+use super::grid::{Cover, Direct, Grid};
 use super::products::{Arrangement, Segment};
 use crate::PlanError;
 use crate::element::ElementType;
 use crate::emit::{Code, Geometry, KernelBuilder, emit};
-use crate::epilogue::{self, Phases, Request, Transfer, Transfers, address};
-use crate::iterator::{self, Timing, vector_width};
+use crate::epilogue::{self, Phases, address};
+use crate::iterator::vector_width;
 use crate::layout::{Digits, Holder, Layout};
 use crate::program::{Access, Program, Source};
 use crate::scalar::{Precision, ScalarOp};
@@ -175,20 +175,4 @@ fn emit_segment(
 fn stride(access: &Access, source: Source, builder: &mut KernelBuilder) -> String {
     let term = access.terms.iter().find(|term| term.coordinate.source == source);
     term.map_or("0".into(), |term| address::stride(access, term, builder))
-}
-
-/// Moves the epilogue's tensors straight between memory and the accumulator's layout.
-struct Direct<'a> {
-    phases: &'a Phases<'a>,
-    step: [u32; 2],
-}
-
-impl Transfers for Direct<'_> {
-    fn step(&self) -> [u32; 2] {
-        self.step
-    }
-
-    fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer> {
-        iterator::transfer(self.phases, self.step, request, Timing::EachStep, builder)
-    }
 }

@@ -23,6 +23,9 @@ pub struct Access {
     pub alignment: usize,
     /// The parts of the offset. A dimension with no term is broadcast.
     pub terms: Vec<Term>,
+    /// For a product's operand that is 2:4 sparse along K, [`SparseRow::positions`](super::SparseRow::positions). Its
+    /// last term is then K, counted with the zeros, and the others lead to a row.
+    pub positions: Option<usize>,
 }
 
 /// A coordinate times a stride.
@@ -101,6 +104,11 @@ impl From<Source> for Coordinate {
 }
 
 impl Access {
+    /// Whether the buffer is 2:4 sparse.
+    pub fn is_sparse(&self) -> bool {
+        self.positions.is_some()
+    }
+
     /// The values that the address depends on.
     pub fn values(&self) -> impl Iterator<Item = ValueId> + '_ {
         self.terms.iter().filter_map(|term| term.coordinate.value())

@@ -33,7 +33,10 @@ impl Builder {
         self.push(ValueOp::Constant(number), number.element)
     }
 
-    pub fn load(&mut self, access: Access) -> ValueId {
+    pub fn load(&mut self, mut access: Access) -> ValueId {
+        if let Some(offset) = access.positions.take() {
+            return self.decompress(access, offset);
+        }
         let element = access.element;
         self.push(ValueOp::Load(access), element)
     }

@@ -4,6 +4,7 @@ use super::builder::Builder;
 use super::{Access, Domain, Grain, Program, Source, Span, Step, Store, ValueId, ValueOp, Workspace};
 use crate::PlanError;
 use crate::element::ElementType;
+use crate::scalar::ScalarOp;
 
 impl Program {
     /// Stores these values, each at its own span, and reloads them: the program that stores them, then those that
@@ -34,13 +35,39 @@ impl Program {
         Ok([first].into_iter().chain(rest.split_by_span()).filter_map(|part| self.successor(&part)).collect())
     }
 
-    /// Copies a product's operand into an aligned temporary with K innermost: the copy, then this program reading it.
+    /// Copies a product's operand into an aligned temporary with K innermost, expanding it if it is sparse: the copy,
+    /// then this program reading it.
     ///
     /// # Panics
     /// If `operand` is not one of this program's [`operands`](Self::operands).
     pub fn repack(&self, operand: &Access, workspace: &mut Workspace, reason: &str) -> Result<Vec<Self>, PlanError> {
-        let mut products = self.accumulators.iter().flat_map(|sum| &sum.products);
-        let product = products.find(|product| [&product.left, &product.right].contains(&operand));
+        self.repack_as(operand, operand.element, workspace, reason)
+    }
+
+    /// [Repacks](Self::repack) operands until none is `wanted`, each cast to the type that `cast` gives for its own.
+    pub(crate) fn repack_each(
+        &self,
+        wanted: fn(&Access) -> bool,
+        cast: fn(ElementType) -> ElementType,
+        workspace: &mut Workspace,
+        reason: &str,
+    ) -> Result<Vec<Self>, PlanError> {
+        let mut programs = vec![self.clone()];
+        while let Some(reader) = programs.pop_if(|reader| reader.operands().any(wanted)) {
+            let operand = reader.operands().find(|operand| wanted(operand)).expect("one was just seen");
+            programs.extend(reader.repack_as(operand, cast(operand.element), workspace, reason)?);
+        }
+        Ok(programs)
+    }
+
+    fn repack_as(
+        &self,
+        operand: &Access,
+        element: ElementType,
+        workspace: &mut Workspace,
+        reason: &str,
+    ) -> Result<Vec<Self>, PlanError> {
+        let product = self.products().find(|product| [&product.left, &product.right].contains(&operand));
         let product = product.expect("only a product's operand is repacked");
         let is_left = product.left == *operand;
         let (side, rows) =
@@ -51,10 +78,11 @@ impl Program {
             extents.map(|(at, &extent)| if operand.stride(Source::Batch(at)) == 0 { 1 } else { extent }).collect();
         let mut dimensions = batch_dimensions(&batch);
         dimensions.extend([(side, rows), (Source::Depth, product.depth)]);
-        let packed = workspace.allocate(operand.element, &dimensions, reason)?;
+        let packed = workspace.allocate(element, &dimensions, reason)?;
 
         let mut builder = Builder::default();
-        let stores = vec![Store { access: packed.clone(), value: builder.load(operand.clone()) }];
+        let loaded = builder.load(operand.clone());
+        let stores = vec![Store { access: packed.clone(), value: builder.map(ScalarOp::Cast, element, &[loaded]) }];
         let mut copy = builder.finish(Domain { batch, rows, columns: product.depth }, stores, Vec::new());
         copy.for_each_coordinate(|coordinate| match coordinate.source {
             Source::Depth => coordinate.source = Source::Column,

@@ -22,12 +22,14 @@ mod regroup;
 mod reshape;
 mod simplify;
 mod span;
+mod sparse;
 mod walk;
 mod workspace;
 
 pub use access::{Access, Buffer, Coordinate, Source, Step, Term};
 pub use fuse::fuse;
 pub use span::{Grain, Span};
+pub use sparse::SparseRow;
 pub use workspace::{Temporary, Workspace};
 
 use crate::element::{ElementType, Number};

@@ -1,6 +1,6 @@
 //! Walks over the parts of a program.
 
-use super::{Access, Buffer, Coordinate, Program, Reduce, Source, Store, ValueId, ValueOp};
+use super::{Access, Buffer, Coordinate, Product, Program, Reduce, Source, Store, ValueId, ValueOp};
 
 impl Program {
     /// Every value, in order.
@@ -18,9 +18,14 @@ impl Program {
         self.values.iter().filter_map(|value| if let ValueOp::Load(access) = &value.op { Some(access) } else { None })
     }
 
+    /// The products of every accumulator.
+    pub fn products(&self) -> impl Iterator<Item = &Product> {
+        self.accumulators.iter().flat_map(|sum| &sum.products)
+    }
+
     /// The accesses of the products' operands.
     pub fn operands(&self) -> impl Iterator<Item = &Access> {
-        self.accumulators.iter().flat_map(|sum| &sum.products).flat_map(|product| [&product.left, &product.right])
+        self.products().flat_map(|product| [&product.left, &product.right])
     }
 
     /// Every access: operands, then loads, then stores.

@@ -53,7 +53,13 @@ impl Workspace {
         let bytes = stride.checked_mul(element.bytes()).ok_or_else(too_large)?;
         self.bytes = offset.checked_add(bytes).filter(|&end| isize::try_from(end).is_ok()).ok_or_else(too_large)?;
         self.temporaries.push(Temporary { reason: reason.into(), element, shape, offset, bytes });
-        Ok(Access { buffer: Buffer::Temporary(self.temporaries.len() - 1), element, alignment: Self::ALIGNMENT, terms })
+        Ok(Access {
+            buffer: Buffer::Temporary(self.temporaries.len() - 1),
+            element,
+            alignment: Self::ALIGNMENT,
+            terms,
+            positions: None,
+        })
     }
 
     /// The temporaries, which [`Buffer::Temporary`] indexes.

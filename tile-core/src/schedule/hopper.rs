@@ -119,6 +119,19 @@ pub(super) const fn check_pipeline(pipeline: &Pipeline) -> Result<(), Violation>
         "the tile's depth is {}; Sm90 takes 128 bytes of K at a time, which is 64 for 16-bit operands",
         depth
     );
+    if let Some(selection) = pipeline.mma {
+        if let Err(violation) = selection.on(Target::Sm90) {
+            return Err(violation);
+        }
+        let width = selection.shape[1];
+        require!(
+            pipeline.tile.is_none() || columns == width,
+            Tile,
+            "the tile has {} columns; the selected wgmma needs {}",
+            columns,
+            width
+        );
+    }
     let schedule = Schedule {
         tile: [rows, columns],
         stages: if let Some(stages) = pipeline.stages { stages } else { 2 },

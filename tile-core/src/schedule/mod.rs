@@ -4,6 +4,7 @@
 
 pub mod hopper;
 pub mod memory;
+pub mod multistage;
 mod pipeline;
 pub mod simt;
 mod violation;

@@ -1,8 +1,8 @@
 //! The choices that a `#[pipeline]` attribute takes away from the planner.
 
-use super::{Key, Violation, hopper, memory, require};
+use super::{Key, Violation, hopper, memory, multistage, require};
 use crate::iterator::ThreadMap;
-use crate::target::Target;
+use crate::target::{Family, Selection, Target};
 
 /// A partial schedule. The planner makes every choice that is left open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -10,6 +10,8 @@ use crate::target::Target;
 pub struct Pipeline {
     /// The target that it applies to, or `None` for all.
     pub target: Option<Target>,
+    /// The matrix instruction.
+    pub mma: Option<Selection>,
     /// The rows, columns and depth of a block's tile. The depth is 0 where there is no product.
     pub tile: Option<[u32; 3]>,
     /// The operand tiles that are in flight at once.
@@ -51,6 +53,7 @@ impl Pipeline {
     pub const fn everywhere() -> Self {
         Self {
             target: None,
+            mma: None,
             tile: None,
             stages: None,
             cluster: None,
@@ -61,6 +64,11 @@ impl Pipeline {
             threads: None,
             vector: None,
         }
+    }
+
+    /// Fixes the matrix instruction, to a [`Selector`](crate::target::Selector)'s `SELECTION`.
+    pub const fn mma(self, selection: Selection) -> Self {
+        Self { mma: Some(selection), ..self }
     }
 
     /// Fixes the tile.
@@ -113,24 +121,37 @@ impl Pipeline {
         require!(self.transpose || self.pad.is_none(), Pad, "only `BatchedTransposePipeline` takes `pad`");
         require!(self.transpose || self.threads.is_none(), Threads, "only `BatchedTransposePipeline` takes `threads`");
         require!(self.transpose || self.vector.is_none(), Vector, "only `BatchedTransposePipeline` takes `vector`");
+        let has_product = !self.transpose && self.iterator.is_none();
+        require!(self.mma.is_none() || has_product, Mma, "a transpose or an iterator has no matrix instruction");
+        require!(
+            self.mma.is_none() || self.target.is_some(),
+            Mma,
+            "a selector needs a target, such as `Gfx942`, before it"
+        );
         match self.target {
             Some(Target::Cpu) => Err(Violation::new(Key::Target, "the CPU has no schedule to pin", &[])),
-            _ if self.transpose || self.iterator.is_some() => memory::check_pipeline(self),
+            _ if !has_product => memory::check_pipeline(self),
             Some(Target::Sm90) => hopper::check_pipeline(self),
-            _ => {
+            target => {
                 require!(self.cluster.is_none(), Cluster, "only Sm90 has clusters");
                 require!(self.consumers.is_none(), Consumers, "only Sm90 has consumer warpgroups");
-                Ok(())
+                if let Some(target) = target { multistage::check_pipeline(self, target) } else { Ok(()) }
             }
         }
     }
 
     /// Panics if [`check`](Self::check) blames `key`. `#[pipeline]` calls this in a `const` for each key, so that the
-    /// error lands on the key at fault.
+    /// error lands on the key at fault. `is_dense` says that the kernel has no sparse parameter.
     #[doc(hidden)]
     #[track_caller]
-    pub const fn assert_valid(&self, key: Key) {
-        if let Err(violation) = &self.check()
+    pub const fn assert_valid(&self, key: Key, is_dense: bool) {
+        let checked = match (self.check(), self.mma) {
+            (Ok(()), Some(Selection { family: Family::Smfmac, .. })) if is_dense => {
+                Err(Violation::new(Key::Mma, Selection::NEEDS_SPARSE_OPERAND, &[]))
+            }
+            (checked, _) => checked,
+        };
+        if let Err(violation) = &checked
             && violation.key as u8 == key as u8
         {
             panic!("{}", violation.message());

@@ -8,6 +8,7 @@ use std::fmt;
 #[allow(missing_docs, reason = "each variant is named after its key")]
 pub enum Key {
     Target,
+    Mma,
     Tile,
     Stages,
     Cluster,

@@ -1,4 +1,12 @@
-//! The hardware that a kernel can be planned for.
+//! The hardware that a kernel can be planned for, and its matrix instructions.
+
+mod instruction;
+mod selector;
+mod xdlops;
+
+pub use instruction::{Family, Instruction, Selection};
+pub use selector::{MfmaSelector, MmaSelector, Selector, SmfmacSelector, WgmmaSelector};
+pub use xdlops::Xdlops;
 
 /// A family of devices that share one pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +27,18 @@ pub enum Target {
 }
 
 impl Target {
+    /// The variant's name, for messages that are built at compile time.
+    pub(crate) const fn name(self) -> &'static str {
+        match self {
+            Self::Sm80 => "Sm80",
+            Self::Sm90 => "Sm90",
+            Self::Gfx90a => "Gfx90a",
+            Self::Gfx942 => "Gfx942",
+            Self::Gfx950 => "Gfx950",
+            Self::Cpu => "Cpu",
+        }
+    }
+
     /// The threads in a warp or wavefront.
     pub const fn lanes(self) -> u32 {
         match self {
@@ -42,7 +62,12 @@ impl Target {
             Self::Sm90 => [132, 66, 39, 30, 22, 17, 15, 15],
             _ => [processors, 0, 0, 0, 0, 0, 0, 0],
         };
-        Limits { processors, shared_bytes: shared_kib * 1024, resident_clusters }
+        let compute_capability = match self {
+            Self::Sm80 => 80,
+            Self::Sm90 => 90,
+            _ => 0,
+        };
+        Limits { processors, shared_bytes: shared_kib * 1024, resident_clusters, compute_capability }
     }
 }
 
@@ -56,4 +81,6 @@ pub struct Limits {
     pub shared_bytes: u32,
     /// Entry `i` counts the clusters of `i + 1` blocks that run at once when each block fills a multiprocessor.
     pub resident_clusters: [u32; 8],
+    /// An NVIDIA card's architecture, such as 86 for `sm_86`; 0 for other devices.
+    pub compute_capability: u32,
 }

@@ -163,6 +163,9 @@ fn launcher_input(parameter: &Parameter, library: &Library) -> TokenStream {
         Kind::Tensor { role, element, .. } if role == "In" => {
             optional(parameter, quote!(&#library::TensorSlice<#element>))
         }
+        Kind::Tensor { role, element, .. } if role == "Sparse" => {
+            optional(parameter, quote!(&#library::SparseTensor<#element>))
+        }
         Kind::Tensor { element, .. } => optional(parameter, quote!(&mut #library::TensorSlice<#element>)),
         Kind::Number(ty) => optional(parameter, ty.to_token_stream()),
         Kind::Flag => quote!(bool),
@@ -176,6 +179,7 @@ fn launcher_input(parameter: &Parameter, library: &Library) -> TokenStream {
 fn argument(parameter: &Parameter, library: &Library) -> Option<TokenStream> {
     let constructor = match parameter.kind {
         Kind::Tensor { role, .. } if role == "In" => quote!(#library::Argument::input),
+        Kind::Tensor { role, .. } if role == "Sparse" => quote!(#library::Argument::sparse),
         Kind::Tensor { .. } => quote!(#library::Argument::output),
         Kind::Number(_) => quote!(#library::Argument::number),
         Kind::Flag => return None,

@@ -11,7 +11,8 @@ use crate::body;
 use crate::syntax::{Context, Errors};
 
 pub fn expand(options: TokenStream, function: ItemFn, errors: &mut Errors) -> TokenStream {
-    let context = Context::new(&function.sig.generics);
+    let is_dense = !crate::syntax::mentions(&function.sig.inputs, &|ident| ident == "Sparse");
+    let context = Context { is_dense, ..Context::new(&function.sig.generics) };
     let kernel = parse::Kernel::parse(options, &function, errors);
     // A body would only add errors to those of its signature. Callers still get a launcher.
     let body = errors.is_empty().then(|| {

@@ -6,8 +6,7 @@ use syn::{GenericArgument, Pat, PatType, PathArguments, Type};
 use crate::syntax::{Errors, OTHER_PRIMITIVES, mentions, private, type_name, ungrouped};
 
 const MAX_RANK: usize = 5;
-const KINDS: &str =
-    "a kernel's parameter is an `In`, `Out` or `InOut`, a number, a `bool`, or an `Option` of a tensor or a number";
+const KINDS: &str = "a kernel's parameter is an `In`, `Out`, `InOut` or `Sparse`, a number, a `bool`, or an `Option` of a tensor or a number";
 
 pub struct Parameter<'a> {
     pub declaration: &'a PatType,
@@ -17,7 +16,7 @@ pub struct Parameter<'a> {
 }
 
 pub enum Kind<'a> {
-    /// `role` is `In`, `Out` or `InOut`.
+    /// `role` is `In`, `Sparse`, `Out` or `InOut`.
     Tensor {
         role: &'a Ident,
         element: &'a Type,
@@ -62,12 +61,18 @@ impl<'a> Kind<'a> {
         let refuse = |message: &str| Err(syn::Error::new_spanned(ty, message));
         let Some((name, arguments)) = generic_type(ty) else { return refuse(KINDS) };
         match (name.to_string().as_str(), &arguments[..]) {
-            ("In" | "Out" | "InOut", &[element, shape]) => {
+            ("In" | "Sparse" | "Out" | "InOut", &[element, shape]) => {
                 check_element(element)?;
                 check_shape(shape)?;
+                if name == "Sparse" && matches!(ungrouped(shape), Type::Tuple(axes) if axes.elems.len() < 2) {
+                    return Err(syn::Error::new_spanned(
+                        shape,
+                        "a `Sparse` tensor has rows and columns, as in `(N, K)`",
+                    ));
+                }
                 Ok(Self::Tensor { role: name, element, shape })
             }
-            (role @ ("In" | "Out" | "InOut"), _) => {
+            (role @ ("In" | "Sparse" | "Out" | "InOut"), _) => {
                 refuse(&format!("`{role}` takes an element type and a shape, as in `{role}<f32, (M, N)>`"))
             }
             ("bool", []) if !is_optional => Ok(Self::Flag),

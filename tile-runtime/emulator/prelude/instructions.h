@@ -27,7 +27,8 @@ void load_matrices(u32 (&words)[4], u32 address) { emulator::ldmatrix(words, 4, 
 template <bool TRANSPOSED = false>
 void store_matrices(const u32 (&words)[4], u32 address) { emulator::stmatrix(words, 4, TRANSPOSED, address); }
 
-inline void copy_async(u32 to, const void* from, u32 source_bytes) { emulator::copy_async(to, from, 16, source_bytes); }
+template <int BYTES>
+void copy_async(u32 to, const void* from, u32 source_bytes) { emulator::copy_async(to, from, BYTES, source_bytes); }
 using emulator::commit_copies;
 template <int PENDING>
 void wait_for_copies() { emulator::wait_for_copies(PENDING); }

@@ -131,7 +131,12 @@ fn open(target: Target, watcher: Watcher) -> Result<Device> {
         Some(card) => card.clone(),
         None => {
             let loader = Box::new(Emulator::new(target, watcher)?);
-            let context = Context::new(format!("an emulated {target:?}"), target, target.limits(), Some(loader));
+            let mut limits = target.limits();
+            if target == Target::Sm80 {
+                // The first architecture with every instruction that this pipeline can use.
+                limits.compute_capability = 89;
+            }
+            let context = Context::new(format!("an emulated {target:?}"), target, limits, Some(loader));
             cards.entry((target, watcher)).or_insert((context.into(), Memory::default())).clone()
         }
     };

@@ -101,7 +101,7 @@ fn a_deadlock_is_reported() -> Result<()> {
 #[test]
 fn an_asynchronous_copy_lands_only_at_its_wait() -> Result<()> {
     let device = Device::emulated(Target::Sm80)?;
-    let copy = "if (thread < 32) copy_async(16 * thread, words + 4 * thread, 16); commit_copies();
+    let copy = "if (thread < 32) copy_async<16>(16 * thread, words + 4 * thread, 16); commit_copies();
         wait_for_copies<0>(); sync_block(); words[thread] = shared[127 - thread];";
     assert_eq!(run(&device, copy), reversed());
     assert_eq!(run(&device, &copy.replace("<0>", "<1>"))?, [u32::MAX; 128]);

@@ -7,25 +7,30 @@ use tile_core::graph::{Graph, Role};
 
 use crate::device::Use;
 use crate::tensor::Region;
-use crate::{Device, Error, Result, TensorSlice};
+use crate::{Device, Error, Result, SparseTensor, TensorSlice};
 
 /// One argument of a [`Kernel`](crate::Kernel). It borrows its tensor, so an output can be no other argument.
 pub struct Argument<'a>(Value<'a>);
 
 enum Value<'a> {
-    Tensor(&'a Region, Use),
+    Tensor(&'a Region, Role),
     Number(Number),
 }
 
 impl<'a> Argument<'a> {
     /// The argument for an `In` parameter.
     pub fn input<T>(tensor: &'a TensorSlice<T>) -> Self {
-        Self(Value::Tensor(&tensor.region, Use::Read))
+        Self(Value::Tensor(&tensor.region, Role::In))
+    }
+
+    /// The argument for a `Sparse` parameter.
+    pub fn sparse<T>(tensor: &'a SparseTensor<T>) -> Self {
+        Self(Value::Tensor(&tensor.region, Role::Sparse))
     }
 
     /// The argument for an `Out` or `InOut` parameter.
     pub fn output<T>(tensor: &'a mut TensorSlice<T>) -> Self {
-        Self(Value::Tensor(&tensor.region, Use::Write))
+        Self(Value::Tensor(&tensor.region, Role::Out))
     }
 
     /// The argument for a number parameter.
@@ -43,8 +48,7 @@ impl<'a> Argument<'a> {
 
     fn signature(&self) -> (Role, ElementType) {
         match self.0 {
-            Value::Tensor(region, Use::Read) => (Role::In, region.element),
-            Value::Tensor(region, Use::Write) => (Role::Out, region.element),
+            Value::Tensor(region, role) => (role, region.element),
             Value::Number(number) => (Role::Number, number.element),
         }
     }
@@ -60,7 +64,7 @@ impl From<Number> for Argument<'_> {
 /// The arguments that are tensors.
 pub fn tensors<'a>(arguments: &[Argument<'a>]) -> impl Iterator<Item = (&'a Region, Use)> {
     arguments.iter().filter_map(|argument| match argument.0 {
-        Value::Tensor(region, kind) => Some((region, kind)),
+        Value::Tensor(region, role) => Some((region, if role == Role::Out { Use::Write } else { Use::Read })),
         Value::Number(_) => None,
     })
 }

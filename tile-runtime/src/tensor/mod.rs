@@ -6,11 +6,13 @@
 mod copy;
 mod region;
 mod slice;
+mod sparse;
 mod view;
 
 pub(crate) use region::Region;
 pub use slice::TensorSlice;
 use slice::{Handle, dereferences};
+pub use sparse::SparseTensor;
 use tile_core::element::Element;
 pub use view::{View, ViewMut};
 

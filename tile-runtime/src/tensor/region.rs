@@ -47,6 +47,12 @@ impl Region {
         Ok(start.part(0, shape.to_vec(), strides))
     }
 
+    /// These bytes as the rows of a sparse tensor. Only a launch may use the result, since its shape counts zeros.
+    pub fn sparse(&self, element: ElementType, shape: &[usize]) -> Result<Self> {
+        let layout = TensorLayout::sparse(shape, element).ok_or_else(|| Error::TooLarge { shape: shape.to_vec() })?;
+        Ok(Self { element, ..self.part(0, layout.shape, layout.strides) })
+    }
+
     /// The region that starts `offset` elements after this one.
     fn part(&self, offset: usize, shape: Vec<usize>, strides: Vec<usize>) -> Self {
         let address = self.address + if shape.contains(&0) { 0 } else { (offset * self.element.bytes()) as u64 };

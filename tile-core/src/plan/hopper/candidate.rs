@@ -84,7 +84,11 @@ impl Search<'_> {
                 .map(move |size| size * parts)
                 .filter(|&size| size <= 256)
         };
-        let columns = up_to(&[16, 32, 64, 96, 128, 160, 192, 224, 256], right, domain.columns);
+        let columns = match self.pipeline.mma {
+            Some(selection) => vec![selection.shape[1]],
+            None => up_to(&[16, 32, 64, 96, 128, 160, 192, 224, 256], right, domain.columns).collect(),
+        };
+        let columns = columns.iter().copied();
         up_to(&[64, 128, 192, 256], left, domain.rows)
             .flat_map(|rows| columns.clone().map(move |columns| [rows, columns]))
             .collect()

@@ -1,11 +1,9 @@
 //! Predicts how long a schedule takes, in cycles of the multiprocessor clock.
 
 use super::candidate::{Candidate, Search};
-use crate::element::ElementType;
 use crate::emit::Tiling;
 use crate::epilogue::Coverage;
-use crate::program::{Program, Span, ValueOp};
-use crate::scalar::{Reduction, ScalarOp};
+use crate::plan::products::EpilogueCost;
 use crate::schedule::Consumers;
 use crate::schedule::hopper::{STAGE_DEPTH_BYTES, WGMMA_ROWS};
 
@@ -37,19 +35,12 @@ pub struct Deal {
 /// The cost of a program's schedules.
 pub struct Model<'a> {
     search: &'a Search<'a>,
-    /// The issue slots that the epilogue takes for each point of the domain.
-    instructions: f64,
-    /// The bytes of device memory that the epilogue moves for each point.
-    bytes: f64,
+    epilogue: EpilogueCost,
 }
 
 impl<'a> Model<'a> {
     pub fn new(search: &'a Search<'a>) -> Self {
-        let (program, spans) = (search.program, search.program.spans());
-        let accesses = program.loads().chain(program.stores.iter().map(|store| &store.access));
-        let bytes: usize =
-            accesses.filter(|access| access.span(&spans) == Span::FULL).map(|access| access.element.bytes()).sum();
-        Self { search, instructions: instructions(program, &spans) + 0.5 * bytes as f64, bytes: bytes as f64 }
+        Self { search, epilogue: EpilogueCost::of(search.program) }
     }
 
     /// The fastest way to deal out a candidate's tiles, and its cycles.
@@ -96,9 +87,9 @@ impl<'a> Model<'a> {
         // One tile's epilogue. A consumer has one warp on each of four schedulers.
         let points = f64::from(candidate.extents[0] * candidate.extents[1]);
         let spill = if candidate.spills { 3.0 } else { 1.0 };
-        let issue = points / 128.0 * self.instructions * spill;
+        let issue = points / 128.0 * self.epilogue.instructions * spill;
         let exchanges = if candidate.layout.columns.blocks() > 1 { 2000.0 } else { 0.0 };
-        let memory = points * self.bytes * blocks / MEMORY_BYTES_PER_CYCLE;
+        let memory = points * self.epilogue.bytes * blocks / MEMORY_BYTES_PER_CYCLE;
         let (tiles, run) = ((deal.waves * deal.run) as f64, deal.run as f64);
         let total = match schedule.consumers {
             Consumers::Cooperative => {
@@ -139,24 +130,4 @@ impl<'a> Model<'a> {
         let (columns, rows) = (banded(1), banded(0));
         if rows.0 < columns.0 { rows.1 } else { columns.1 }
     }
-}
-
-/// The issue slots that a program's arithmetic takes for each point.
-fn instructions(program: &Program, spans: &[Span]) -> f64 {
-    let cost = |(value, span): (&crate::program::Value, &Span)| match &value.op {
-        ValueOp::Reduce(reduce) => match reduce.kind {
-            Reduction::Pick => 0.5,
-            Reduction::Sum | Reduction::Max | Reduction::Min => 2.0,
-            Reduction::ArgMax | Reduction::ArgMin | Reduction::LogSumExp => 7.0,
-        },
-        ValueOp::Map(op, precision, _) if *span == Span::FULL => match op {
-            _ if op.is_approximated(value.element, *precision) => 4.0,
-            _ if op.header(value.element, *precision) != "math/basic.h" => 20.0,
-            ScalarOp::Div | ScalarOp::Rem | ScalarOp::Sqrt => 10.0,
-            _ if value.element == ElementType::I64 => 2.0,
-            _ => 0.8,
-        },
-        _ => 0.0,
-    };
-    program.values.iter().zip(spans).map(cost).sum()
 }

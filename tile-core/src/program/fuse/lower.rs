@@ -120,7 +120,7 @@ impl Lowering<'_> {
             view
         };
         let op = match *graph.op(id) {
-            Op::Load(_) => ValueOp::Load(self.address(user, id, view)),
+            Op::Load(_) => return Ok(self.builder.load(self.address(user, id, view))),
             Op::Number(parameter) => ValueOp::Number(parameter),
             Op::Constant(number) => ValueOp::Constant(number),
             Op::Extent(ref axis) => match axis.is_fixed() {

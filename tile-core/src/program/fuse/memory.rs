@@ -6,9 +6,9 @@ use super::partition::Partition;
 use super::sized::SizedGraph;
 use crate::PlanError;
 use crate::element::ElementType;
-use crate::graph::{Axis, NodeId, split};
+use crate::graph::{Axis, NodeId, Role, split};
 use crate::program::builder::Builder;
-use crate::program::{Access, Buffer, Coordinate, Domain, Program, Source, Step, Store, Term, Workspace};
+use crate::program::{Access, Buffer, Coordinate, Domain, Program, Source, SparseRow, Step, Store, Term, Workspace};
 
 const SNAPSHOT: &str = "is read elsewhere than where it is written, so its old values are copied first";
 
@@ -50,6 +50,8 @@ pub struct Memory {
     alignment: usize,
     /// The stride of each axis, ending with the columns; `None` where all entries are the same element.
     strides: Vec<Option<usize>>,
+    /// See [`Access::positions`].
+    positions: Option<usize>,
 }
 
 impl Memory {
@@ -64,7 +66,7 @@ impl Memory {
         let dimensions: Vec<_> = axes.map(|(at, axis)| (Source::Batch(at), graph.extent(axis))).collect();
         let access = workspace.allocate(element, &dimensions, reason)?;
         let strides = (0..shape.len()).map(|at| Some(access.stride(Source::Batch(at)))).collect();
-        Ok(Self { buffer: access.buffer, element, alignment: access.alignment, strides })
+        Ok(Self { buffer: access.buffer, element, alignment: access.alignment, strides, positions: None })
     }
 
     pub fn at(&self, view: &[Option<Coordinate>]) -> Access {
@@ -74,7 +76,13 @@ impl Memory {
         };
         let mut terms: Vec<Term> = axes.filter_map(term).collect();
         terms.reverse();
-        Access { buffer: self.buffer, element: self.element, alignment: self.alignment, terms }
+        Access {
+            buffer: self.buffer,
+            element: self.element,
+            alignment: self.alignment,
+            terms,
+            positions: self.positions,
+        }
     }
 }
 
@@ -100,7 +108,9 @@ impl Memories {
             let axes = layout.strides.iter().zip(&layout.shape);
             let strides = axes.map(|(&stride, &extent)| (stride != 0 || extent <= 1).then_some(stride)).collect();
             let (element, alignment) = (parameter.element, layout.alignment);
-            let mut memory = Memory { buffer: Buffer::Parameter(position), element, alignment, strides };
+            let sparse_columns = layout.shape.last().filter(|_| parameter.role == Role::Sparse);
+            let positions = sparse_columns.map(|&columns| SparseRow::new(element, columns).positions);
+            let mut memory = Memory { buffer: Buffer::Parameter(position), element, alignment, strides, positions };
             memories.outputs.insert(position, memory.clone());
             let shape = graph.normalised(&parameter.shape);
             if snapshots.contains(&position) {

@@ -13,6 +13,7 @@ const MAX_REARRANGEMENTS: u8 = 3;
 
 const COMPUTED_OPERAND: &str = "a product reads its operands from memory, and this one is computed";
 const GATHERED_OPERAND: &str = "a product reads its operands with plain strides, and this one is gathered";
+const SPARSE_ACROSS: &str = "a sparse operand is expanded, because the product does not sum along its last axis";
 const CHAINED_PRODUCT: &str = "a product needs the whole result of an earlier product or reduction";
 const REARRANGED: &str = "the result of a product or reduction is gathered or repeated";
 const REARRANGED_AGAIN: &str = "a tile that is already rearranged is rearranged again";
@@ -132,8 +133,11 @@ impl Partitioner<'_> {
                 return Placement { home, ties: placement.ties, ..inner };
             }
             Op::Product(..) if !operands.is_empty() => {
-                for operand in operands {
+                for (side, operand) in operands.into_iter().enumerate() {
                     let reason = match &self.placements[operand.0] {
+                        _ if graph.is_sparse(operand) && graph.graph.untransposed(operand).1 == (side == 0) => {
+                            SPARSE_ACROSS
+                        }
                         _ if matches!(graph.op(graph.graph.untransposed(operand).0), Op::Load(_)) => continue,
                         Placement { home: Some(_), .. } => CHAINED_PRODUCT,
                         Placement { gathered: true, .. } => GATHERED_OPERAND,

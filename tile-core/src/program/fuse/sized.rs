@@ -50,7 +50,7 @@ impl<'a> SizedGraph<'a> {
         for (parameter, layout) in self.graph.parameters.iter().zip(&self.layouts) {
             let Some(TensorLayout { shape, strides, .. }) = layout else { continue };
             self.check_size(&parameter.name, &parameter.shape)?;
-            if parameter.role != Role::In && TensorLayout::overlaps(shape, strides) {
+            if matches!(parameter.role, Role::Out | Role::InOut) && TensorLayout::overlaps(shape, strides) {
                 let (shape, strides) = (shape.clone(), strides.clone());
                 return Err(PlanError::OverlappingOutput { parameter: parameter.name.clone(), shape, strides });
             }
@@ -106,6 +106,11 @@ impl<'a> SizedGraph<'a> {
 
     pub fn precision(&self, id: NodeId) -> Precision {
         self.precisions[id.0]
+    }
+
+    /// Whether this is a sparse parameter, perhaps transposed.
+    pub fn is_sparse(&self, id: NodeId) -> bool {
+        matches!(*self.op(self.graph.untransposed(id).0), Op::Load(at) if self.graph.parameters[at].role == Role::Sparse)
     }
 
     pub fn is_empty(&self, id: NodeId) -> bool {

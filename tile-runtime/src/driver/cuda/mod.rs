@@ -113,7 +113,8 @@ pub fn context(cuda: &Arc<CudaContext>) -> Result<Arc<Context>> {
 
 fn describe(cuda: &Arc<CudaContext>) -> Result<Context> {
     let name = format!("CUDA device {} ({})", cuda.ordinal(), cuda.name().during("cuDeviceGetName")?);
-    let (target, architecture) = match cuda.compute_capability().during("cuDeviceGetAttribute")? {
+    let (major, minor) = cuda.compute_capability().during("cuDeviceGetAttribute")?;
+    let (target, architecture) = match (major, minor) {
         (9, 0) => (Target::Sm90, "sm_90a".into()),
         (major @ 8.., minor) => (Target::Sm80, format!("sm_{major}{minor}")),
         (major, minor) => {
@@ -122,6 +123,7 @@ fn describe(cuda: &Arc<CudaContext>) -> Result<Context> {
     };
     let attribute = |attribute| cuda.attribute(attribute).during("cuDeviceGetAttribute").map(|value| value as u32);
     let mut limits = target.limits();
+    limits.compute_capability = (10 * major + minor) as u32;
     limits.processors = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
     limits.shared_bytes = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
     limits.resident_clusters[0] = limits.processors;

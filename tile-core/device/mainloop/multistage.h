@@ -1,0 +1,136 @@
+// The main loop for `mma.sync` and MFMA: every warp both copies operands into a ring of stages and multiplies them.
+//
+// It speaks of the instruction's operands, A and B. A is the left operand unless `Config::SWAPPED`, and only A can be
+// sparse. `Config::Vendor` multiplies a *unit*, `UNIT` positions of each, over a *slice* of K: 16 bytes of A a lane.
+#pragma once
+#include "mainloop/grid.h"
+#include "mainloop/multistage_operand.h"
+
+namespace tile {
+
+// One operand's share of a tile: `PARTS` matrices, each `EXTENT` positions that `WARPS` warps divide.
+template <int PARTS_, int EXTENT_, int WARPS_>
+struct Side {
+    static constexpr int PARTS = PARTS_, EXTENT = EXTENT_, WARPS = WARPS_, WARP_EXTENT = EXTENT / WARPS;
+};
+
+// The `Block` that the epilogue runs in. Its exchanges reuse the stages, which are idle by then.
+template <class Config, class Arguments>
+struct Multistage : GridBlock<Config> {
+    using GridBlock<Config>::lane;
+    using GridBlock<Config>::warp;
+    using Vendor = typename Config::Vendor;
+    using A = typename Config::A;
+    using B = typename Config::B;
+    static constexpr int A_UNITS = A::WARP_EXTENT / Vendor::UNIT, B_UNITS = B::WARP_EXTENT / Vendor::UNIT;
+    static constexpr int STAGES = Config::STAGES, SLICES = Config::SLICES;
+
+    struct Product {
+        typename Vendor::Sums units[A::PARTS * A_UNITS][B::PARTS * B_UNITS];
+
+        TILE_DEVICE auto at(int accumulator, int i, int j) const {
+            const int a = Config::SWAPPED ? j : i, b = Config::SWAPPED ? i : j;
+            const auto& row = units[accumulator % A::PARTS * A_UNITS + a / Vendor::A_SUMS];
+            return row[accumulator % B::PARTS * B_UNITS + b / Vendor::B_SUMS].at(a % Vendor::A_SUMS, b % Vendor::B_SUMS);
+        }
+    };
+
+    // A warp's operands for one slice.
+    struct Slice {
+        Registers<4> a[A::PARTS * A_UNITS];
+        Registers<Config::SPARSE ? 8 : 4> b[B::PARTS * B_UNITS];
+        u32 positions[A::PARTS * A_UNITS];
+    };
+
+    const Arguments& args;
+
+    TILE_DEVICE Product multiply() const {
+        Product product{};
+        Config::accumulate_each(args, *this, product);
+        if constexpr (Config::EXCHANGES) sync_block();
+        return product;
+    }
+
+    // Adds one product. The loaders are A's, B's, and that of A's positions if it is sparse.
+    template <class... Loaders>
+    TILE_DEVICE void accumulate(Product& product, i64 depth, Loaders... loaders) const {
+        constexpr int SHARES = Vendor::SPREADS_COPIES && SLICES > 1 ? SLICES - 1 : 1;
+        u32 written = 0, read = 0;
+        sync_block();
+        _Pragma("unroll 1") for (int ahead = 0; ahead < STAGES - 1; ++ahead, advance(written)) {
+            (loaders.start(written, inside(depth - ahead * Config::DEPTH), 0, 1), ...);
+            (loaders.finish(written), ...);
+            Vendor::commit();
+        }
+        await_stage();
+
+        // Each slice is loaded while the one before it is multiplied, across the barrier between stages too.
+        Slice current = load<Loaders...>(read, 0);
+        _Pragma("unroll 1") for (i64 left = depth; left > 0; left -= Config::DEPTH) {
+            const int fetched = inside(left - (STAGES - 1) * Config::DEPTH);
+            TILE_UNROLL for (int slice = 0; slice < SLICES; ++slice) {
+                if (slice < SHARES) (loaders.start(written, fetched, slice, SHARES), ...);
+                if (slice == SLICES - 1) {
+                    (loaders.finish(written), ...);
+                    Vendor::commit();
+                    await_stage();
+                    advance(written), advance(read);
+                }
+                const Slice next = load<Loaders...>(read, (slice + 1) % SLICES);
+                multiply(product, current);
+                current = next;
+            }
+        }
+        Vendor::template wait<0>();
+    }
+
+    TILE_DEVICE static int inside(i64 depth) { return depth < 0 ? 0 : int(smaller<i64>(depth, Config::DEPTH)); }
+    TILE_DEVICE static void advance(u32& stage) { stage = stage == (STAGES - 1) * Config::STAGE_BYTES ? 0 : stage + Config::STAGE_BYTES; }
+
+    TILE_DEVICE static void await_stage() {
+        Vendor::template wait<STAGES - 2>();
+        sync_block();
+    }
+
+    template <class OfA, class OfB, class... OfPositions>
+    TILE_DEVICE Slice load(u32 stage, int slice) const {
+        const u32 first_a = warp % A::WARPS * A::WARP_EXTENT, first_b = warp / A::WARPS * B::WARP_EXTENT;
+        Slice loaded;
+        load_side<OfA, true, A_UNITS>(loaded.a, stage, first_a, slice);
+        load_side<OfB, false, B_UNITS>(loaded.b, stage, first_b, slice);
+        TILE_UNROLL for (int n = 0; n < A::PARTS * A_UNITS; ++n) {
+            const u32 row = n / A_UNITS * A::EXTENT + first_a + n % A_UNITS * Vendor::UNIT;
+            loaded.positions[n] = (load_positions<OfPositions>(stage, row, slice) | ... | 0);
+        }
+        return loaded;
+    }
+
+    template <class Of, bool IS_A, int UNITS, int WORDS>
+    TILE_DEVICE void load_side(Registers<WORDS>* units, u32 stage, u32 first, int slice) const {
+        using Tile = typename Of::Tile;
+        TILE_UNROLL for (int n = 0; n < Of::PARTS * UNITS; ++n) {
+            const u32 tile = stage + Of::BASE + n / UNITS * Tile::BYTES, depth = slice * Tile::DEPTH * Tile::SIZE / SLICES;
+            Vendor::template load<Tile, IS_A>(units[n], tile, lane, first, n % UNITS * Vendor::UNIT, depth);
+        }
+    }
+
+    template <class Of>
+    TILE_DEVICE u32 load_positions(u32 stage, u32 row, int slice) const {
+        constexpr int STRIDE = Of::Tile::DEPTH;
+        const u8* rows = shared_memory() + stage + Of::BASE + row * STRIDE + slice * STRIDE / SLICES;
+        const u32 positions = Vendor::template load_positions<Config::ELEMENT_BYTES, STRIDE>(rows, lane);
+        // Groups outside the matrix are zeros, which name one position twice; this makes them 0 and 1.
+        return positions | (~positions >> 1 & 0x44444444);
+    }
+
+    TILE_DEVICE static void multiply(Product& product, const Slice& slice) {
+        constexpr int DOWN = A::PARTS * A_UNITS, ACROSS = B::PARTS * B_UNITS;
+        TILE_UNROLL for (int a = 0; a < DOWN; ++a) {
+            TILE_UNROLL for (int b = 0; b < ACROSS; ++b) {
+                Vendor::template multiply<Config::ELEMENT_BYTES>(product.units[a][b], slice.a[a], slice.b[b], slice.positions[a]);
+            }
+        }
+    }
+};
+
+}  // namespace tile

@@ -1,0 +1,67 @@
+// AMD's half of the multistage main loop: wide loads through registers into LDS, and MFMA or SMFMAC.
+#pragma once
+#include "amdgcn/mfma.h"
+#include "mainloop/multistage.h"
+
+namespace tile {
+
+// A lane reads 16 bytes of A at once, which feed `PACK` instructions. That permutes K, and alike in both operands.
+template <class Instruction, int UNIT_, int PACK>
+struct Mfma {
+    using Sum = typename Instruction::Sum;
+    static constexpr int UNIT = UNIT_, A_SUMS = UNIT * UNIT / 64, B_SUMS = 1;
+    // Loads start as early as they can, since their stage waits for them.
+    static constexpr bool SPREADS_COPIES = false;
+
+    struct Sums {
+        Sum values[A_SUMS];
+
+        TILE_DEVICE Sum at(int a, int) const { return values[a]; }
+    };
+
+    template <int SIZE, int BYTES, bool RAGGED>
+    struct Copy {
+        using Chunk = Vector<typename Unsigned<SIZE>::Type, BYTES / SIZE>;
+        Chunk held;
+
+        TILE_DEVICE void start(u32, const void* from, int bytes) {
+            held = {};
+            held.template load<RAGGED>(from, bytes / SIZE);
+        }
+        TILE_DEVICE void finish(u32 to) { *reinterpret_cast<Chunk*>(shared_memory() + to) = held; }
+    };
+
+    TILE_DEVICE static void commit() {}
+    template <int>
+    TILE_DEVICE static void wait() {}
+
+    // Loads the unit that starts `position` after the warp's `first`, and `depth` bytes into the tile at `tile`.
+    template <class Tile, bool, int WORDS>
+    TILE_DEVICE static void load(Registers<WORDS>& unit, u32 tile, u32 lane, u32 first, u32 position, u32 depth) {
+        const u32 own = tile + Tile::at(first + lane % UNIT, lane / UNIT * 4 * WORDS);
+        TILE_UNROLL for (int word = 0; word < WORDS; word += Tile::K_MAJOR ? 4 : 1) {
+            if constexpr (Tile::K_MAJOR) {
+                const u8* place = shared_memory() + Tile::moved(own, Tile::at(position, depth + 4 * word));
+                const Vector<u32, 4> chunk = *reinterpret_cast<const Vector<u32, 4>*>(place);
+                TILE_UNROLL for (int n = 0; n < 4; ++n) unit.word[word + n] = chunk.words[n];
+            } else {
+                unit.word[word] = Tile::gather(own, position, depth + 4 * word);
+            }
+        }
+    }
+
+    // The positions for a unit of sparse A, whose rows have them `STRIDE` bytes apart from `rows` on.
+    template <int SIZE, int STRIDE>
+    TILE_DEVICE static u32 load_positions(const u8* rows, u32 lane) {
+        return reinterpret_cast<const typename Unsigned<4 / SIZE>::Type*>(rows + lane % UNIT * STRIDE)[lane / UNIT];
+    }
+
+    template <int SIZE, int B_WORDS>
+    TILE_DEVICE static void multiply(Sums& sums, const Registers<4>& a, const Registers<B_WORDS>& b, u32 positions) {
+        TILE_UNROLL for (int n = 0; n < PACK; ++n) {
+            Instruction::issue(sums.values, a.template piece<PACK>(n), b.template piece<PACK>(n), positions >> n * 32 / SIZE / PACK);
+        }
+    }
+};
+
+}  // namespace tile

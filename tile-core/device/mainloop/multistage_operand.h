@@ -1,0 +1,116 @@
+// How an operand of the multistage main loop lies in shared memory, and how it gets there.
+#pragma once
+#include "access.h"
+#include "vector.h"
+
+namespace tile {
+
+template <int COUNT>
+struct Registers {
+    u32 word[COUNT];
+
+    // The `n`th of `PIECES` equal runs.
+    template <int PIECES>
+    TILE_DEVICE Registers<COUNT / PIECES> piece(int n) const {
+        Registers<COUNT / PIECES> piece;
+        TILE_UNROLL for (int w = 0; w < COUNT / PIECES; ++w) piece.word[w] = word[n * (COUNT / PIECES) + w];
+        return piece;
+    }
+};
+
+// `EXTENT` positions of M or N by `DEPTH` elements of K. It keeps the lines that it has in global memory, cut into
+// panels of `PANEL` bytes. Within a panel the 16-byte chunks are swizzled, so that reads across lines use every bank.
+template <int SIZE_, int EXTENT_, int DEPTH_, int PANEL_, bool K_MAJOR_>
+struct SharedTile {
+    static constexpr int SIZE = SIZE_, EXTENT = EXTENT_, DEPTH = DEPTH_, PANEL = PANEL_;
+    static constexpr bool K_MAJOR = K_MAJOR_;
+    static constexpr int LINES = K_MAJOR ? EXTENT : DEPTH, BYTES = EXTENT * DEPTH * SIZE, PANELS = BYTES / LINES / PANEL;
+    static constexpr int CHUNK = PANEL < 16 ? PANEL : 16;
+
+    TILE_DEVICE static constexpr u32 offset(u32 line, u32 byte) {
+        const u32 within = line * PANEL + byte % PANEL;
+        return byte / PANEL * LINES * PANEL + (within ^ within / 128 % (PANEL / CHUNK) * 16);
+    }
+
+    TILE_DEVICE static constexpr u32 at(u32 position, u32 depth_bytes) {
+        return K_MAJOR ? offset(position, depth_bytes) : offset(depth_bytes / SIZE, position * SIZE + depth_bytes % SIZE);
+    }
+
+    // The offset of the sum of two places that share no bit within a swizzle pattern. With `by` a constant, this
+    // needs a few registers for a whole tile, where `offset` would need one for each access.
+    TILE_DEVICE static constexpr u32 moved(u32 own, u32 by) { return (own ^ by % PANEL) + by / PANEL * PANEL; }
+
+    // Reads a word of K an element at a time, for where K does not run along the lines.
+    TILE_DEVICE static u32 gather(u32 own, u32 position, u32 depth_bytes) {
+        constexpr int PIECE = SIZE < 4 ? SIZE : 4;
+        u32 word = 0;
+        TILE_UNROLL for (int byte = 0; byte < 4; byte += PIECE) {
+            const u8* place = shared_memory() + moved(own, at(position, depth_bytes + byte));
+            word |= u32(*reinterpret_cast<const typename Unsigned<PIECE>::Type*>(place)) << 8 * byte;
+        }
+        return word;
+    }
+};
+
+// A matrix in global memory whose lines are `stride` bytes apart.
+struct Lines {
+    const void* start;
+    i64 stride;
+};
+
+// One thread's share of the copies that put `PARTS` tiles, end to end, at `BASE` of each stage. What lies outside the
+// matrix arrives as zeros. Unless `RAGGED`, a chunk that starts inside it can be read whole.
+template <class Config, class Tile_, int PARTS_, u32 BASE_, bool RAGGED>
+struct Loader {
+    using Tile = Tile_;
+    static constexpr int PARTS = PARTS_;
+    static constexpr u32 BASE = BASE_;
+    static constexpr int ACROSS = Tile::PANEL / Tile::CHUNK, DOWN = Config::THREADS / ACROSS;
+    static constexpr int PASSES = (Tile::LINES + DOWN - 1) / DOWN, COUNT = PARTS * Tile::PANELS * PASSES;
+
+    const u32 line = thread_index() / ACROSS, byte = thread_index() % ACROSS * Tile::CHUNK;
+    const u8* next[PARTS];
+    i64 strides[PARTS];
+    int positions;
+    typename Config::Vendor::template Copy<Tile::SIZE, Tile::CHUNK, RAGGED> copies[COUNT];
+
+    // The tile starts at position `first` of `extent`.
+    TILE_DEVICE Loader(i64 first, i64 extent, const Lines (&parts)[PARTS]) : positions(smaller<i64>(extent - first, Tile::EXTENT)) {
+        TILE_UNROLL for (int part = 0; part < PARTS; ++part) {
+            strides[part] = parts[part].stride;
+            const i64 skipped = first * (Tile::K_MAJOR ? strides[part] : Tile::SIZE);
+            next[part] = static_cast<const u8*>(parts[part].start) + skipped + line * strides[part] + byte;
+        }
+    }
+
+    // Starts one of `shares` parts of the copies for a stage that has `depth` of its elements of K inside the matrix.
+    TILE_DEVICE void start(u32 stage, int depth, int share, int shares) {
+        constexpr int PACKING = Config::DEPTH / Tile::DEPTH;
+        const int stored = (depth + PACKING - 1) / PACKING;
+        const int lines = (Tile::K_MAJOR ? positions : stored) - line, bytes = (Tile::K_MAJOR ? stored : positions) * Tile::SIZE - byte;
+        TILE_UNROLL for (int n = 0; n < COUNT; ++n) {
+            if (n * shares / COUNT != share || !is_in_tile(n)) continue;
+            const int part = n / PASSES / Tile::PANELS, down = n % PASSES * DOWN, along = n / PASSES % Tile::PANELS * Tile::PANEL;
+            const int inside = down >= lines || along >= bytes ? 0 : RAGGED ? smaller(bytes - along, Tile::CHUNK) : Tile::CHUNK;
+            copies[n].start(destination(stage, n), next[part] + down * strides[part] + along, inside);
+        }
+    }
+
+    // Leaves the copies to the vendor's `wait`, and moves on along K.
+    TILE_DEVICE void finish(u32 stage) {
+        TILE_UNROLL for (int n = 0; n < COUNT; ++n) {
+            if (is_in_tile(n)) copies[n].finish(destination(stage, n));
+        }
+        TILE_UNROLL for (int part = 0; part < PARTS; ++part) next[part] += Tile::DEPTH * (Tile::K_MAJOR ? Tile::SIZE : strides[part]);
+    }
+
+private:
+    TILE_DEVICE bool is_in_tile(int n) const { return (n % PASSES + 1) * DOWN <= Tile::LINES || n % PASSES * DOWN + line < Tile::LINES; }
+
+    TILE_DEVICE u32 destination(u32 stage, int n) const {
+        const u32 panel = BASE + n / PASSES * Tile::LINES * Tile::PANEL;
+        return stage + panel + Tile::moved(Tile::offset(line, byte), Tile::offset(n % PASSES * DOWN, 0));
+    }
+};
+
+}  // namespace tile

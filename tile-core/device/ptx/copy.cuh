@@ -1,0 +1,26 @@
+// Ampere's asynchronous copies from global to shared memory.
+#pragma once
+#include "ptx/barrier.cuh"
+
+#ifndef TILE_EMULATED
+namespace tile {
+
+// Reads `source_bytes`, and fills the rest of `BYTES` with zeros.
+template <int BYTES>
+TILE_DEVICE void copy_async(u32 to, const void* from, u32 source_bytes) {
+#define TILE_COPY(cache)                                                        \
+    asm volatile("cp.async." cache ".shared.global.L2::128B [%0], [%1], %2, %3;" \
+                 ::"r"(to), "l"(from), "n"(BYTES), "r"(source_bytes) : "memory")
+    if constexpr (BYTES == 16) TILE_COPY("cg");
+    else TILE_COPY("ca");
+}
+
+// Closes a group of this thread's copies.
+TILE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most `PENDING` of this thread's groups have yet to land.
+template <int PENDING>
+TILE_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
+
+}  // namespace tile
+#endif

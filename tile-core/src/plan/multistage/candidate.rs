@@ -1,0 +1,199 @@
+//! Lists the schedules that can run a program.
+
+use super::instruction::Choice;
+use crate::epilogue::{Coverage, Phases};
+use crate::layout::{Digits, Holder, Layout};
+use crate::plan::products::Reach;
+use crate::program::Program;
+use crate::schedule::multistage::{MAX_DEPTH, MAX_WARPS, Schedule};
+use crate::schedule::{Pipeline, Violation};
+use crate::target::{Instruction, Limits, Xdlops};
+
+/// The registers that hold a thread's addresses, counters and predicates.
+const BOOKKEEPING_REGISTERS: u32 = 48;
+/// The most registers that any thread can count on.
+const THREAD_REGISTERS: u32 = 255;
+/// The shared memory that NVIDIA's driver keeps for each block, beyond what the block may use.
+const RESERVED_BYTES: u32 = 1024;
+/// More blocks than this on a multiprocessor hide no more latency, and would only be short of registers.
+const ENOUGH_BLOCKS: u32 = 4;
+
+/// A valid schedule, with all that follows from it.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub schedule: Schedule,
+    pub layout: Layout,
+    /// The shared memory through which reductions are combined.
+    pub exchange_bytes: u32,
+    /// The blocks that fit on one multiprocessor.
+    pub resident_blocks: u32,
+    /// Whether a thread is likely to run out of registers.
+    pub spills: bool,
+}
+
+impl Candidate {
+    /// The rows and columns of the domain in one tile.
+    pub fn extents(&self) -> [u32; 2] {
+        [self.layout.rows.extent(), self.layout.columns.extent()]
+    }
+
+    pub fn shared_bytes(&self) -> u32 {
+        self.exchange_bytes.max(self.schedule.stages * self.schedule.stage_bytes())
+    }
+
+    /// The rows and columns of a fragment that the epilogue works on at once.
+    pub fn step(&self) -> [u32; 2] {
+        step(&self.layout)
+    }
+}
+
+fn step(layout: &Layout) -> [u32; 2] {
+    let up_to = |digits: &Digits, most: u32| 1 << (digits.registers() | most).trailing_zeros();
+    let columns = up_to(&layout.columns, 8);
+    [up_to(&layout.rows, 16 / columns), columns]
+}
+
+/// The space of schedules for one program.
+pub struct Search<'a> {
+    pub program: &'a Program,
+    pub choice: Choice,
+    pub parts: [u32; 2],
+    pub reach: Reach,
+    pub pipeline: Pipeline,
+    pub limits: Limits,
+}
+
+impl Search<'_> {
+    /// The candidates that agree with the pipeline. With none, the error is the rule that the least demanding one
+    /// broke, unless some broke none and it is the epilogue that no tile can hold.
+    pub fn candidates(&self) -> Result<Vec<Candidate>, Option<Violation>> {
+        let (mut candidates, mut violation, mut any_valid) = (Vec::new(), None, false);
+        for &instruction in self.choice.instructions.iter().rev() {
+            for tile in self.tiles(instruction) {
+                let (swapped, parts) = (self.choice.swapped, self.parts);
+                let outline = Schedule { instruction, swapped, tile, parts, depth: 0, stages: 0, warps: [1; 2] };
+                let variants = self.variants(outline);
+                violation = violation.or(variants[0].with_most_warps().check(self.limits.shared_bytes).err());
+                for warps in self.warps(outline) {
+                    let valid = variants.iter().map(|&variant| Schedule { warps, ..variant });
+                    let valid: Vec<_> =
+                        valid.filter(|schedule| schedule.check(self.limits.shared_bytes).is_ok()).collect();
+                    any_valid |= !valid.is_empty();
+                    candidates.extend(self.holding_epilogue(&valid).into_iter().flatten());
+                }
+            }
+        }
+        if candidates.is_empty() { Err(violation.filter(|_| !any_valid)) } else { Ok(candidates) }
+    }
+
+    fn tiles(&self, instruction: Instruction) -> Vec<[u32; 2]> {
+        if let Some([rows, columns, _]) = self.pipeline.tile {
+            return vec![[rows, columns]];
+        }
+        let domain = &self.program.domain;
+        // Tiles below 64 gain only on the smallest products, and each one more is one more source to compile.
+        let extents = |axis: usize, whole: usize, most: u32| {
+            let covering = whole.min(most as usize).next_power_of_two().max(instruction.m as usize) as u32;
+            let least = if axis == 1 && self.reach.holds_rows { covering } else { covering.min(32) };
+            let least = if axis == 0 && self.reach.holds_rows { instruction.m } else { least };
+            (least.ilog2()..=covering.ilog2()).map(move |bits| self.parts[axis] << bits)
+        };
+        let columns = extents(1, domain.columns.max(64), if self.reach.holds_rows { 1024 } else { 256 });
+        extents(0, domain.rows, 256).flat_map(|rows| columns.clone().map(move |columns| [rows, columns])).collect()
+    }
+
+    /// The schedule with each depth and number of stages, the least demanding first.
+    fn variants(&self, outline: Schedule) -> Vec<Schedule> {
+        let depths = match self.pipeline.tile {
+            Some([.., depth]) => vec![depth],
+            None => {
+                [64, 128].map(|bytes| (bytes / outline.element_bytes()).max(2 * outline.slice()).min(MAX_DEPTH)).into()
+            }
+        };
+        // Copies that pass through registers land within a step, so more stages would hide nothing.
+        let most_stages = if outline.instruction.family.is_amd() { 2 } else { 4 };
+        let stages = self.pipeline.stages.map_or(2..=most_stages, |stages| stages..=stages);
+        depths
+            .into_iter()
+            .flat_map(|depth| stages.clone().map(move |stages| Schedule { depth, stages, ..outline }))
+            .collect()
+    }
+
+    /// The ways to divide a tile among four or eight warps, or among as many as a small tile has work for.
+    fn warps(&self, outline: Schedule) -> impl Iterator<Item = [u32; 2]> {
+        let most: u32 = outline.with_most_warps().warps.iter().product();
+        let counts = most.min(MAX_WARPS / 2).ilog2()..=most.ilog2();
+        counts.flat_map(|count| (0..=count).map(move |down| [1 << down, 1 << (count - down)]))
+    }
+
+    /// The candidates for schedules that differ only in their stages, or `None` if their layout cannot hold the epilogue.
+    fn holding_epilogue(&self, schedules: &[Schedule]) -> Option<Vec<Candidate>> {
+        let (layout, domain) = (layout(schedules.first()?), &self.program.domain);
+        let tiles = domain.columns.div_ceil(layout.columns.extent() as usize);
+        if self.reach.holds_rows && tiles > 1 {
+            return None;
+        }
+        let coverage = if self.reach.over_columns && tiles > 1 { Coverage::Walk } else { Coverage::Tile };
+        let phases = Phases::new(self.program, layout.clone(), coverage).ok()?;
+        let exchange_bytes = Some(phases.exchange_bytes()).filter(|&bytes| bytes <= self.limits.shared_bytes)?;
+        let running = if coverage == Coverage::Walk { phases.coarse_registers() } else { 0 };
+        let moved = 1 + phases.transferred_loads().count() as u32;
+        let epilogue =
+            phases.fragment_registers() + phases.coarse_registers() + moved * step(&layout).iter().product::<u32>();
+
+        let candidate = |&schedule: &Schedule| {
+            let registers = BOOKKEEPING_REGISTERS + epilogue.max(main_loop_registers(&schedule) + running);
+            let spills = registers > THREAD_REGISTERS;
+            let mut candidate =
+                Candidate { schedule, layout: layout.clone(), exchange_bytes, resident_blocks: 1, spills };
+            candidate.resident_blocks = self.resident_blocks(&candidate, registers);
+            candidate
+        };
+        Some(schedules.iter().map(candidate).collect())
+    }
+
+    fn resident_blocks(&self, candidate: &Candidate, registers: u32) -> u32 {
+        let (file, reserved) =
+            if candidate.schedule.instruction.family.is_amd() { (128 << 10, 0) } else { (64 << 10, RESERVED_BYTES) };
+        let by_memory = (self.limits.shared_bytes + reserved) / (candidate.shared_bytes() + reserved);
+        // The estimate is rough, and a cap that is too tight would spill.
+        let by_registers = file / candidate.schedule.threads() / (registers + registers / 8).min(THREAD_REGISTERS);
+        by_memory.min(by_registers).clamp(1, ENOUGH_BLOCKS)
+    }
+}
+
+/// The registers that hold a thread's sums, two slices of operands, and copies on their way to LDS.
+fn main_loop_registers(schedule: &Schedule) -> u32 {
+    let family = schedule.instruction.family;
+    let staged = if family.is_amd() { schedule.stage_bytes() / 4 / schedule.threads() } else { 0 };
+    // A slice's registers are free again part of the way through the next one's loads.
+    schedule.accumulator_registers() + slice_bytes(schedule) / 4 / family.lanes() * 2 + staged
+}
+
+/// The bytes that one warp reads from shared memory for a slice.
+pub fn slice_bytes(schedule: &Schedule) -> u32 {
+    let ([a, b, positions], axis) = (schedule.operand_bytes(), schedule.a_axis());
+    ((a + positions) / schedule.warps[axis] + b / schedule.warps[1 - axis]) * schedule.slice() / schedule.depth
+}
+
+/// Where the sums of a tile are.
+fn layout(schedule: &Schedule) -> Layout {
+    use Holder::{Lane, Register, Warp};
+    let unit = if schedule.instruction.family.is_amd() {
+        let Xdlops { group_size, num_input_blks, num_groups_per_blk, n_per_blk, .. } =
+            Xdlops::new(schedule.instruction);
+        [
+            vec![(group_size, Register), (num_input_blks, Lane(n_per_blk)), (num_groups_per_blk, Register)],
+            vec![(n_per_blk, Lane(1))],
+        ]
+    } else {
+        [vec![(8, Lane(4)), (2, Register)], vec![(2, Register), (4, Lane(1)), (2, Register)]]
+    };
+    let [rows, columns] = [0, 1].map(|axis| {
+        let (is_b, warps) = (axis != schedule.a_axis(), schedule.warps[axis]);
+        let units = schedule.tile[axis] / schedule.parts[axis] / warps / schedule.unit();
+        let place = if is_b { schedule.warps[1 - axis] } else { 1 };
+        Digits::new(unit[usize::from(is_b)].iter().copied().chain([(units, Register), (warps, Warp(place))]))
+    });
+    Layout { rows, columns }
+}

@@ -1,0 +1,77 @@
+//! Predicts how long a schedule takes, in cycles of the multiprocessor clock. The rates are the vendors' figures for
+//! the A100 and the MI300X; only the ranking of schedules matters.
+
+use super::candidate::{Candidate, Search, slice_bytes};
+use crate::plan::products::EpilogueCost;
+use crate::target::Instruction;
+
+/// The bytes a cycle that one multiprocessor gets from its shared memory, and from L2.
+const SHARED_BYTES_PER_CYCLE: f64 = 128.0;
+const L2_BYTES_PER_CYCLE: f64 = 40.0;
+/// The cycles from a copy's issue until it has landed.
+const LOAD_LATENCY: f64 = 900.0;
+/// The cycles that a block's warps lose at each barrier.
+const BARRIER_CYCLES: f64 = 80.0;
+/// The schedulers of a multiprocessor, each with its own matrix unit.
+const SCHEDULERS: f64 = 4.0;
+
+/// The cost of a program's schedules.
+pub struct Model<'a> {
+    search: &'a Search<'a>,
+    epilogue: EpilogueCost,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(search: &'a Search<'a>) -> Self {
+        Self { search, epilogue: EpilogueCost::of(search.program) }
+    }
+
+    pub fn cycles(&self, candidate: &Candidate) -> f64 {
+        let (domain, [rows, columns]) = (&self.search.program.domain, candidate.extents());
+        let grid = [domain.rows.div_ceil(rows as usize), domain.columns.div_ceil(columns as usize)];
+        let items: f64 = domain.batch.iter().chain(&grid).map(|&extent| extent as f64).product();
+        let (busiest, resident) =
+            ((items / f64::from(self.search.limits.processors)).ceil(), f64::from(candidate.resident_blocks));
+        let (full_waves, rest) = ((busiest / resident).floor(), busiest % resident);
+        let last_wave = if rest > 0.0 { self.wave(candidate, rest) } else { 0.0 };
+        let spill = if candidate.spills { 100.0 } else { 1.0 };
+        (full_waves * self.wave(candidate, resident) + last_wave) * spill
+    }
+
+    /// The cycles in which `blocks` on one multiprocessor finish a tile each.
+    fn wave(&self, candidate: &Candidate, blocks: f64) -> f64 {
+        let schedule = &candidate.schedule;
+        let ([rows, columns], depth) = (schedule.tile.map(f64::from), f64::from(schedule.depth));
+        let (warps, stage_bytes) =
+            (f64::from(schedule.warps[0] * schedule.warps[1]), f64::from(schedule.stage_bytes()));
+        let schedulers = (blocks * warps).min(SCHEDULERS);
+
+        let tensor = blocks * rows * columns * depth / products_per_cycle(&schedule.instruction) / schedulers;
+        let read = warps * f64::from(slice_bytes(schedule) * schedule.depth / schedule.slice());
+        let shared = blocks * (read + stage_bytes) / SHARED_BYTES_PER_CYCLE;
+        let l2 = blocks * stage_bytes / L2_BYTES_PER_CYCLE;
+        let latency = LOAD_LATENCY / f64::from(schedule.stages - 1);
+        // What is hidden still competes for issue slots, and a lone warp on a scheduler hides little.
+        let exposed = if blocks * warps > SCHEDULERS { 0.15 } else { 0.4 };
+        let stage = tensor.max(shared).max(l2).max(latency) + exposed * (shared + l2 + latency) + BARRIER_CYCLES;
+        let products = self.search.program.accumulators[0].products.iter();
+        let product: f64 = products.map(|product| (product.depth as f64 / depth).ceil() * stage + LOAD_LATENCY).sum();
+
+        let points = blocks * f64::from(candidate.extents().iter().product::<u32>());
+        let epilogue =
+            points * (self.epilogue.instructions / 32.0 / schedulers + self.epilogue.bytes / L2_BYTES_PER_CYCLE);
+        // One block's epilogue overlaps the others' products.
+        product + epilogue * (0.5 + 0.5 / blocks)
+    }
+}
+
+/// The multiply-adds of one matrix unit in a cycle, counting the zeros of a sparse operand.
+fn products_per_cycle(instruction: &Instruction) -> f64 {
+    let Instruction { family, m, n, k, .. } = *instruction;
+    let cycles = match (family.is_amd(), instruction.operands[0].bytes() >= 4 && !instruction.tf32) {
+        (false, _) => 8,
+        (true, false) => m,
+        (true, true) => 2 * m,
+    };
+    f64::from(m * n * k) / f64::from(cycles)
+}

@@ -1,0 +1,89 @@
+//! Plans matrix products for `mma.sync` and MFMA, and for their sparse forms.
+
+mod candidate;
+mod cost;
+mod instruction;
+mod operands;
+mod source;
+
+use candidate::{Candidate, Search};
+use cost::Model;
+pub(super) use instruction::accepts;
+use operands::Operands;
+
+use super::Launch;
+use super::gpu::{Outcome, Planner};
+use super::grid::{Cover, Direct, Grid};
+use super::products::{Arrangement, Reach};
+use crate::PlanError;
+use crate::emit::{Code, Geometry, KernelBuilder};
+use crate::epilogue::{self, Phases};
+use crate::program::{Program, Workspace};
+use crate::schedule::Pipeline;
+use crate::schedule::multistage::Schedule;
+
+pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, PlanError> {
+    let arrangement = match Arrangement::of(program) {
+        Ok(arrangement) => arrangement,
+        Err(apart) => {
+            return planner.cut_accumulators(
+                program,
+                |position| position == apart,
+                "these products share no main loop",
+            );
+        }
+    };
+    let (problem, pipeline) = (planner.problem, planner.pipeline(program)?);
+    let choice = match instruction::choose(program, problem, pipeline.mma)? {
+        Ok(choice) => choice,
+        Err(change) => return Ok(Outcome::replaced_by(change.apply(program, planner.workspace)?)),
+    };
+    let operands = match Operands::new(&program.domain, &arrangement) {
+        Ok(operands) => operands,
+        Err(operand) => {
+            let reason = "wide loads need an operand's address and strides to be multiples of 16 bytes";
+            return Ok(Outcome::replaced_by(program.repack(operand, planner.workspace, reason)?));
+        }
+    };
+
+    // The number of parts changes no register or byte, so any will do until a schedule is chosen.
+    let reach = Reach::of(program);
+    let probe = reach.defer(program, [1, 1], &mut Workspace::default())?.swap_remove(0);
+    let search =
+        Search { program: &probe, choice, parts: arrangement.parts(), reach, pipeline, limits: problem.limits };
+    let candidates = match search.candidates() {
+        Ok(candidates) => candidates,
+        Err(Some(violation)) if pipeline != Pipeline::default() => return Err(violation.into()),
+        Err(_) => return planner.cut_accumulators(program, |_| true, "no tile holds what the epilogue combines"),
+    };
+    let model = Model::new(&search);
+    let costed = candidates.iter().map(|candidate| (candidate, model.cycles(candidate)));
+    let (candidate, _) = costed.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a candidate");
+
+    let cover = planner.cover(program, &candidate.layout, 1)?.expect("the search kept only tiles that are wide enough");
+    let launch = launch(planner, &cover, &operands, candidate)?;
+    Ok(planner.accept(cover, launch))
+}
+
+fn launch(planner: &Planner, cover: &Cover, operands: &Operands, candidate: &Candidate) -> Result<Launch, PlanError> {
+    let (schedule, mut builder) = (&candidate.schedule, KernelBuilder::new(planner.graph));
+    let phases =
+        &Phases::new(&cover.program, candidate.layout.clone(), cover.coverage).expect("the search tried this layout");
+    // The items that run together form a square, which needs the least of the operands.
+    let [rows, columns] = candidate.extents().map(|extent| extent as usize);
+    let together = (planner.problem.limits.processors * candidate.resident_blocks) as usize;
+    let grid =
+        Grid { phases, walk: cover.walk, banded_axis: 1, band: (together * rows / (columns * cover.walk)).isqrt() };
+    let (arguments, geometry) = grid.pass(planner.problem.target, &mut builder)?;
+    source::define_config(operands, candidate, &mut builder);
+    epilogue::emit(phases, &mut Direct { phases, step: candidate.step() }, &mut builder);
+
+    let mut body = Code::from(format!("Multistage<Config, Arguments> block{{{{{arguments}}}, args}};"));
+    Grid::run(geometry, &mut builder, &mut body);
+    let (shared_bytes, resident_blocks) = (candidate.shared_bytes(), candidate.resident_blocks);
+    let kernel = builder.finish(&body, Geometry { shared_bytes, resident_blocks, ..geometry });
+
+    let (&Schedule { instruction, depth, stages, warps: [down, across], .. }, mut details) = (schedule, grid.details());
+    details.insert(0, ("main loop", format!("{instruction}, {stages} stages of depth {depth}, {down}x{across} warps")));
+    Ok(Launch { program: cover.program.clone(), kernel: Some(kernel), details })
+}
