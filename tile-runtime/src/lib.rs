@@ -4,6 +4,7 @@
 extern crate self as tile_runtime;
 
 pub mod compile;
+mod cpu;
 mod device;
 mod driver;
 mod emulate;
@@ -14,12 +15,6 @@ mod launch;
 pub mod launcher;
 pub mod prelude;
 mod tensor;
-
-mod cpu {
-    pub unsafe fn run(_: &tile_core::plan::Plan, _: &[u64], _: u64) -> crate::Result<Vec<usize>> {
-        Err(crate::Error::unsupported("the CPU device", "it cannot run plans yet"))
-    }
-}
 
 pub use cudarc;
 pub use device::Device;

@@ -164,12 +164,9 @@ impl Region {
 
     /// This region, if each axis steps past all that the finer axes reach, so that no element is in it twice.
     pub fn without_overlap(self) -> Result<Self> {
-        let mut axes: Vec<_> = self.long_axes().collect();
-        axes.sort_by_key(|&(_, stride)| stride);
-        let next = |span, (extent, stride)| (stride >= span).then_some(span + (extent - 1) * stride);
-        match axes.into_iter().try_fold(1, next) {
-            Some(_) => Ok(self),
-            None => Err(self.invalid("write through", "its axes overlap")),
+        match TensorLayout::overlaps(&self.layout.shape, &self.layout.strides) {
+            true => Err(self.invalid("write through", "its axes overlap")),
+            false => Ok(self),
         }
     }
 }

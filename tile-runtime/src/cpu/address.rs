@@ -1,0 +1,188 @@
+//! Turns accesses into addresses, and moves strips between them and registers.
+
+use std::ptr;
+
+use tile_core::program::{Access, Buffer, Coordinate, Grain, Source, Span, Term};
+
+use super::blocking::Block;
+use super::copy::{Matrix, copy};
+use super::script::Script;
+use super::vector::with_word;
+
+/// The offset of an element that is not there. Sums of offsets saturate, so it stays absent.
+const ABSENT: usize = usize::MAX;
+
+pub struct Memory<'a> {
+    /// Each tensor's address and each number's bits.
+    pub parameters: &'a [u64],
+    pub temporaries: Vec<usize>,
+}
+
+impl Memory<'_> {
+    fn start(&self, buffer: Buffer) -> *mut u8 {
+        ptr::with_exposed_provenance_mut(match buffer {
+            Buffer::Parameter(position) => self.parameters[position] as usize,
+            Buffer::Temporary(position) => self.temporaries[position],
+        })
+    }
+}
+
+/// The points that are being worked on, and the values that have been computed there.
+pub struct Strip<'a> {
+    pub memory: &'a Memory<'a>,
+    pub script: &'a Script,
+    pub batch: Vec<usize>,
+    pub points: Block,
+    /// Where each instruction's result is.
+    pub results: Vec<*const u8>,
+    column_offsets: Vec<usize>,
+}
+
+impl<'a> Strip<'a> {
+    pub fn new(memory: &'a Memory<'a>, script: &'a Script) -> Self {
+        let points = Block { entry: 0, rows: 0..0, columns: 0..0, part: [0, 0] };
+        let results = vec![ptr::null(); script.instructions.len()];
+        Self { memory, script, batch: Vec::new(), points, results, column_offsets: Vec::new() }
+    }
+
+    pub fn size(&self) -> [usize; 2] {
+        [self.points.rows.len(), self.points.columns.len()]
+    }
+
+    /// An instruction's result, broadcast over the strip.
+    pub fn result(&self, instruction: usize) -> Matrix {
+        let form = self.script.instructions[instruction].form;
+        let strides = [usize::from(form.0[0]) * form.size(self.size())[1], usize::from(form.0[1])];
+        Matrix { start: self.results[instruction].cast_mut(), strides }
+    }
+
+    /// A coordinate at a row and column of the strip, unless it is a position of -1.
+    ///
+    /// # Safety
+    /// The point is in the strip, where any value that the coordinate starts from has been computed.
+    pub unsafe fn coordinate(&self, coordinate: &Coordinate, row: usize, column: usize) -> Option<usize> {
+        let start = match coordinate.source {
+            Source::Batch(dimension) => self.batch[dimension],
+            Source::Row => self.points.rows.start + row,
+            Source::Column => self.points.columns.start + column,
+            Source::Depth => 0,
+            Source::RowPart => self.points.part[0],
+            Source::ColumnPart => self.points.part[1],
+            // SAFETY: the caller's; a position is an `i64`.
+            Source::Value(id) => {
+                usize::try_from(unsafe { *self.result(self.script.computing[id.0]).at::<i64>(row, column) }).ok()?
+            }
+        };
+        Some(coordinate.steps.iter().fold(start, |position, step| step.apply(position)))
+    }
+
+    /// # Safety
+    /// As for [`coordinate`](Self::coordinate).
+    unsafe fn offset<'t>(&self, terms: impl Iterator<Item = &'t Term>, row: usize, column: usize) -> usize {
+        // SAFETY: the caller's.
+        let offset = |term: &Term| {
+            unsafe { self.coordinate(&term.coordinate, row, column) }.map_or(ABSENT, |at| at * term.stride)
+        };
+        terms.map(offset).fold(0, usize::saturating_add)
+    }
+
+    /// The strip's part of an access, if it is linear in the row and the column.
+    pub fn matrix(&self, access: &Access) -> Option<Matrix> {
+        let is_linear = |term: &Term| match term.coordinate.source {
+            Source::Row | Source::Column => term.coordinate.steps.is_empty(),
+            source => !matches!(source, Source::Value(_)),
+        };
+        access.terms.iter().all(is_linear).then(|| {
+            // SAFETY: no term starts from a value.
+            let offset = unsafe { self.offset(access.terms.iter(), 0, 0) };
+            let start = self.memory.start(access.buffer).wrapping_add(offset * access.element.bytes());
+            Matrix { start, strides: [access.stride(Source::Row), access.stride(Source::Column)] }
+        })
+    }
+
+    /// Loads the first `size` rows and columns of the strip, to `register` unless they are dense and `may_borrow`.
+    ///
+    /// # Safety
+    /// The access is valid at the strip's points, its values are computed, and the register is large enough.
+    pub unsafe fn load(&mut self, access: &Access, size: [usize; 2], register: *mut u8, may_borrow: bool) -> *const u8 {
+        let bytes = access.element.bytes();
+        // SAFETY: the caller's.
+        unsafe {
+            match self.matrix(access) {
+                Some(matrix) if may_borrow && matrix.is_dense(size) => return matrix.start,
+                Some(matrix) => copy(matrix, Matrix::dense(register, size[1]), size, bytes),
+                None => {
+                    register.write_bytes(0, size[0] * size[1] * bytes);
+                    with_word!(bytes, T => self.walk(access, size, Span::FULL, |place, element: *mut T| {
+                        *register.cast::<T>().add(place) = *element;
+                    }));
+                }
+            }
+        }
+        register
+    }
+
+    /// Stores the first `size` rows and columns of the strip. Of each run that shares an address, the first writes it.
+    ///
+    /// # Safety
+    /// The access is valid at the strip's points, its values are computed, and `values` holds as many.
+    pub unsafe fn store(&mut self, access: &Access, size: [usize; 2], values: *const u8) {
+        let bytes = access.element.bytes();
+        // SAFETY: the caller's.
+        unsafe {
+            match self.matrix(access) {
+                Some(matrix) => copy(Matrix::dense(values, size[1]), matrix, size, bytes),
+                None => with_word!(bytes, T => {
+                    self.walk(access, size, access.span(&self.script.spans), |place, element: *mut T| {
+                        *element = *values.cast::<T>().add(place);
+                    })
+                }),
+            }
+        }
+    }
+
+    /// Visits the first point of each run of `span` whose element is there, with its place in a register.
+    ///
+    /// # Safety
+    /// The access's values are computed.
+    unsafe fn walk<T>(
+        &mut self,
+        access: &Access,
+        [rows, columns]: [usize; 2],
+        span: Span,
+        visit: impl Fn(usize, *mut T),
+    ) {
+        let spans = &self.script.spans;
+        let terms = |changes: fn(bool, bool) -> bool| {
+            access.terms.iter().filter(move |term| {
+                let span = term.coordinate.span(spans);
+                changes(span.rows != Grain::Whole, span.columns != Grain::Whole)
+            })
+        };
+        let leads = |grain, position: usize| !matches!(grain, Grain::Run(run @ 2..) if !position.is_multiple_of(run));
+        let pointwise: Vec<&Term> = terms(|rows, columns| rows && columns).collect();
+        let start = self.memory.start(access.buffer).cast::<T>();
+        let mut column_offsets = std::mem::take(&mut self.column_offsets);
+        column_offsets.clear();
+        // SAFETY: the caller's; every point is in the strip.
+        unsafe {
+            column_offsets.extend((0..columns).map(|column| {
+                match leads(span.columns, self.points.columns.start + column) {
+                    true => self.offset(terms(|rows, columns| !rows && columns), 0, column),
+                    false => ABSENT,
+                }
+            }));
+            for row in (0..rows).filter(|row| leads(span.rows, self.points.rows.start + row)) {
+                let row_offset = self.offset(terms(|_, columns| !columns), row, 0);
+                for (column, column_offset) in column_offsets.iter().enumerate() {
+                    let own = self.offset(pointwise.iter().copied(), row, column);
+                    let offset = row_offset.saturating_add(*column_offset).saturating_add(own);
+                    if offset != ABSENT {
+                        visit(row * columns + column, start.wrapping_add(offset));
+                    }
+                }
+            }
+        }
+        self.column_offsets = column_offsets;
+    }
+}

@@ -1,0 +1,175 @@
+//! How a domain is cut into blocks, and blocks are dealt out to threads.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use tile_core::PlanError;
+use tile_core::graph::Over;
+use tile_core::program::{Domain, Grain, Program, Source, Span, ValueOp, Workspace};
+
+/// The points of a strip, so that the values that are live at once stay in the first-level cache.
+const STRIP_POINTS: usize = 2048;
+/// The points that are worth waking a thread for.
+const JOB_POINTS: usize = 1 << 16;
+/// The multiply-adds that take as long as one point of an epilogue.
+const MULTIPLY_ADDS_PER_POINT: usize = 16;
+/// The largest block of a product. Its operands are packed again for each block, so smaller ones cost time.
+const PRODUCT_BLOCK: [usize; 2] = [1024, 512];
+/// A product's block is not halved below this for the sake of more threads or less memory.
+const LEAST_PRODUCT_SIDE: usize = 64;
+/// The strip of a transpose: whole cache lines on both sides.
+const TRANSPOSING_STRIP: [usize; 2] = [64, 64];
+/// The least rows of a block that reduces over rows, which keeps the partial results small.
+const LEAST_PART_ROWS: usize = 256;
+
+/// Some rows and columns of one batch entry.
+#[derive(Clone)]
+pub struct Block {
+    /// The batch entry, counted through all dimensions.
+    pub entry: usize,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// Its position among the blocks, down and across.
+    pub part: [usize; 2],
+}
+
+#[derive(Clone)]
+pub struct Blocking {
+    domain: Domain,
+    /// The rows and columns of a block.
+    pub block: [usize; 2],
+    pub strip_rows: usize,
+    /// Whether blocks are counted down before across.
+    down_first: bool,
+    blocks_per_job: usize,
+}
+
+impl Blocking {
+    /// The blocks of `program`; the program to run on them, then any that fold its partial reductions.
+    pub fn with_partials<'a>(
+        program: &'a Program,
+        workspace: &mut Workspace,
+    ) -> Result<(Self, Cow<'a, [Program]>), PlanError> {
+        if let Some(flat) = program.flattened() {
+            return Ok((Self::new(&flat, 1), Cow::Owned(vec![flat])));
+        }
+        let blocking = Self::new(program, column_unit(program));
+        let reduces = |over| program.reductions().any(|(_, reduce)| reduce.over == over);
+        let [down, across] = blocking.counts();
+        let programs =
+            match (reduces(Over::Rows).then_some(down), (reduces(Over::Columns) && across > 1).then_some(across)) {
+                (None, None) => Cow::Borrowed(std::slice::from_ref(program)),
+                (row_parts, column_parts) => {
+                    Cow::Owned(program.defer_reductions(row_parts, column_parts, workspace)?)
+                }
+            };
+        Ok((blocking, programs))
+    }
+
+    pub fn whole_rows(program: &Program) -> Self {
+        Self::new(program, program.domain.columns)
+    }
+
+    /// Blocks whose width is a multiple of `unit`, or all the columns.
+    fn new(program: &Program, unit: usize) -> Self {
+        let domain = program.domain.clone();
+        let fit = |[rows, columns]: [usize; 2]| {
+            [rows.clamp(1, domain.rows), columns.next_multiple_of(unit).min(domain.columns)]
+        };
+        let spans = program.spans();
+        let depth: usize = program.accumulators.iter().flat_map(|sum| &sum.products).map(|product| product.depth).sum();
+        let stores = program.stores.iter().map(|store| &store.access);
+        let transposes = program.loads().chain(stores).any(|access| {
+            access.span(&spans) == Span::FULL
+                && (1..access.stride(Source::Column)).contains(&access.stride(Source::Row))
+        });
+
+        let [mut rows, mut columns] = match (depth, transposes && domain.rows > 1) {
+            (0, true) => fit([1, TRANSPOSING_STRIP[1].max(STRIP_POINTS / domain.rows)]),
+            (0, false) => fit([1, STRIP_POINTS]),
+            _ => fit(PRODUCT_BLOCK),
+        };
+        if depth == 0 {
+            let least =
+                if program.reductions().any(|(_, reduce)| reduce.over == Over::Rows) { LEAST_PART_ROWS } else { 1 };
+            rows = (JOB_POINTS / columns).max(least).min(domain.rows);
+        } else {
+            let entries: usize = domain.batch.iter().product();
+            loop {
+                let blocks = entries * domain.rows.div_ceil(rows) * domain.columns.div_ceil(columns);
+                let too_large = rows * columns * program.accumulators.len() > 2 * PRODUCT_BLOCK[0] * PRODUCT_BLOCK[1];
+                let half = |side: usize| side.div_ceil(2).next_multiple_of(LEAST_PRODUCT_SIDE);
+                let [fewer_rows, fewer_columns] = fit([half(rows), half(columns)]);
+                match (fewer_rows < rows, fewer_columns < columns) {
+                    _ if !too_large && blocks >= 2 * rayon::current_num_threads() => break,
+                    (true, narrower) if rows >= columns || !narrower => rows = fewer_rows,
+                    (_, true) => columns = fewer_columns,
+                    _ => break,
+                }
+            }
+        }
+        let least_strip = if transposes { TRANSPOSING_STRIP[0].min(JOB_POINTS / columns) } else { 1 };
+        let strip_rows = (STRIP_POINTS / columns).max(least_strip).clamp(1, rows);
+
+        // Scattered rows may collide, so one thread writes all that could, in order.
+        let positions = program.stores.iter().flat_map(|store| store.access.values());
+        let scattered = positions.map(|id| spans[id.0]).reduce(Span::join);
+        let [down, across] = [domain.rows.div_ceil(rows), domain.columns.div_ceil(columns)];
+        let (down_first, together) = match scattered {
+            None => (false, 1),
+            Some(Span { columns: Grain::Whole, .. }) => (true, down),
+            Some(Span { rows: Grain::Whole, .. }) => (false, across),
+            _ => (false, down * across),
+        };
+        let work = (rows * columns * together).saturating_mul(1 + depth / MULTIPLY_ADDS_PER_POINT);
+        let blocks_per_job = together * JOB_POINTS.div_ceil(work);
+        Self { domain, block: [rows, columns], strip_rows, down_first, blocks_per_job }
+    }
+
+    fn counts(&self) -> [usize; 2] {
+        [self.domain.rows.div_ceil(self.block[0]), self.domain.columns.div_ceil(self.block[1])]
+    }
+
+    fn blocks(&self) -> usize {
+        self.domain.batch.iter().chain(&self.counts()).product()
+    }
+
+    pub fn threads(&self) -> usize {
+        match self.blocks().div_ceil(self.blocks_per_job) {
+            1 => 1,
+            jobs => jobs.min(rayon::current_num_threads()),
+        }
+    }
+
+    /// The blocks that one thread runs in order, or `None` past the last job.
+    pub fn job(&self, job: usize) -> Option<impl Iterator<Item = Block>> {
+        let blocks = job * self.blocks_per_job..self.blocks().min((job + 1) * self.blocks_per_job);
+        let [down, across] = self.counts();
+        let block = move |position: usize| {
+            let (entry, place) = (position / (down * across), position % (down * across));
+            let part = if self.down_first { [place % down, place / down] } else { [place / across, place % across] };
+            let range =
+                |axis: usize, end: usize| part[axis] * self.block[axis]..end.min((part[axis] + 1) * self.block[axis]);
+            Block { entry, rows: range(0, self.domain.rows), columns: range(1, self.domain.columns), part }
+        };
+        (!blocks.is_empty()).then(|| blocks.map(block))
+    }
+}
+
+/// The columns that must stay in one block: every group and swapped pair, or the row if a reduction feeds it.
+fn column_unit(program: &Program) -> usize {
+    let columns = program.domain.columns;
+    let mut unit = if program.reductions_feed_tile() { columns } else { 1 };
+    for value in &program.values {
+        let width = match &value.op {
+            ValueOp::SwapColumns(_, width) => 2 * width,
+            ValueOp::Reduce(reduce) => match reduce.over {
+                Over::Groups(width) => width,
+                _ => continue,
+            },
+            _ => continue,
+        };
+        unit = (unit..columns).step_by(unit).find(|multiple| multiple.is_multiple_of(width)).unwrap_or(columns);
+    }
+    unit
+}

@@ -1,0 +1,213 @@
+//! One thread's run of a program: its buffers, and the interpreter of the epilogue.
+
+use std::collections::BTreeSet;
+
+use tile_core::element::{Element, ElementType};
+use tile_core::graph::Over;
+use tile_core::program::{Access, Program, Reduce, Source, ValueId, ValueOp};
+use tile_core::with_element;
+
+use super::address::{Memory, Strip};
+use super::blocking::{Block, Blocking};
+use super::copy::{Matrix, copy};
+use super::product::Multiplier;
+use super::reduce::Folding;
+use super::script::{Action, Instruction, Script};
+use super::vector::{Bytes, room, values};
+
+pub struct Worker<'a> {
+    program: &'a Program,
+    strip: Strip<'a>,
+    strip_rows: usize,
+    registers: Bytes,
+    register_bytes: usize,
+    accumulators: Vec<Bytes>,
+    multiplier: Multiplier,
+    /// The parameters that held an index past the end.
+    pub faults: BTreeSet<usize>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(program: &'a Program, script: &'a Script, blocking: &Blocking, memory: &'a Memory) -> Self {
+        let [rows, columns] = blocking.block;
+        // An odd number of cache lines, so that registers do not compete for the same cache sets.
+        let register_bytes = ((blocking.strip_rows * columns * script.widest).div_ceil(64) | 1) * 64;
+        Self {
+            program,
+            strip: Strip::new(memory, script),
+            strip_rows: blocking.strip_rows,
+            registers: Bytes::new(script.registers * register_bytes),
+            register_bytes,
+            accumulators: program
+                .accumulators
+                .iter()
+                .map(|sum| Bytes::new(rows * columns * sum.element.bytes()))
+                .collect(),
+            multiplier: Multiplier::new(program, blocking.block),
+            faults: BTreeSet::new(),
+        }
+    }
+
+    /// # Safety
+    /// The block is one of the blocking's, every access is valid at its points, and no other thread writes what it uses.
+    pub unsafe fn run(&mut self, block: &Block) {
+        self.strip.points = block.clone();
+        self.strip.batch.clone_from(&self.program.domain.batch);
+        let mut entry = block.entry;
+        for place in self.strip.batch.iter_mut().rev() {
+            (*place, entry) = (entry % *place, entry / *place);
+        }
+        for (sum, buffer) in self.program.accumulators.iter().zip(&self.accumulators) {
+            // SAFETY: the caller's; the buffer holds a whole block.
+            unsafe { self.multiplier.multiply(sum, &self.strip, buffer.pointer()) };
+        }
+        for start in block.rows.clone().step_by(self.strip_rows) {
+            self.strip.points.rows = start..block.rows.end.min(start + self.strip_rows);
+            for (position, instruction) in self.strip.script.instructions.iter().enumerate() {
+                if !instruction.once || start == block.rows.start {
+                    // SAFETY: the caller's; operands come first, and no strip is larger than a block's first.
+                    self.strip.results[position] = unsafe { self.execute(instruction, block) };
+                }
+            }
+        }
+    }
+
+    /// Returns where the result is.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and the instruction's operands are computed.
+    unsafe fn execute(&mut self, instruction: &Instruction, block: &Block) -> *const u8 {
+        let Instruction { action, operands, form, bytes, register, .. } = instruction;
+        let register = self.registers.pointer().wrapping_add(register * self.register_bytes);
+        let size = form.size(self.strip.size());
+        let inputs =
+            [0, 1, 2].map(|at| operands.get(at).map_or(std::ptr::null(), |&operand| self.strip.results[operand]));
+        // SAFETY: the caller's; the script gives each operand the form that is read here, in another register.
+        unsafe {
+            match *action {
+                Action::Map(ref function) => function.run(inputs, register, size[0] * size[1]),
+                Action::Broadcast => {
+                    copy(self.strip.result(operands[0]), Matrix::dense(register, size[1]), size, *bytes)
+                }
+                Action::Value(id) => return self.compute(id, inputs, size, register, block),
+                Action::Store(position) => {
+                    let access = &self.program.stores[position].access;
+                    if self.is_writer(access, form.0, block) {
+                        self.strip.store(access, size, inputs[0]);
+                    }
+                }
+            }
+        }
+        register
+    }
+
+    /// Whether this strip is the one that writes a value that other strips have too.
+    fn is_writer(&self, access: &Access, [per_row, per_column]: [bool; 2], block: &Block) -> bool {
+        let has = |source| access.terms.iter().any(|term| term.coordinate.source == source);
+        let Block { rows, columns, .. } = &self.strip.points;
+        (per_row || if has(Source::RowPart) { rows.end == block.rows.end } else { rows.start == 0 })
+            && (per_column || has(Source::ColumnPart) || columns.start == 0)
+    }
+
+    /// # Safety
+    /// As for [`execute`](Self::execute), with the value's operands, size and register.
+    unsafe fn compute(
+        &mut self,
+        id: ValueId,
+        inputs: [*const u8; 3],
+        size: [usize; 2],
+        register: *mut u8,
+        block: &Block,
+    ) -> *const u8 {
+        let (program, count) = (self.program, size[0] * size[1]);
+        let element = program[id].element;
+        let put = |bits: u64| {
+            // SAFETY: a register is aligned, and has room for at least one value.
+            with_element!(element, T => unsafe { register.cast::<T>().write(T::from_raw(bits)) });
+        };
+        // SAFETY: the caller's.
+        unsafe {
+            match program[id].op {
+                ValueOp::Constant(number) => put(number.bits),
+                ValueOp::Extent(extent) => put(extent as u64),
+                ValueOp::Number(position) => put(self.strip.memory.parameters[position]),
+                ValueOp::Coordinate(ref coordinate) => {
+                    for (place, result) in room::<i64>(register, count).iter_mut().enumerate() {
+                        *result = self
+                            .strip
+                            .coordinate(coordinate, place / size[1], place % size[1])
+                            .map_or(-1, |at| at as i64);
+                    }
+                }
+                ValueOp::Load(ref access) => {
+                    let is_constant = program.stores.iter().all(|store| store.access.buffer != access.buffer);
+                    return self.strip.load(access, size, register, is_constant);
+                }
+                ValueOp::Accumulator(position) => {
+                    let skipped = (self.strip.points.rows.start - block.rows.start) * size[1];
+                    return self.accumulators[position].pointer().add(skipped * element.bytes());
+                }
+                ValueOp::Reduce(ref reduce) => self.reduce(reduce, inputs, register, block),
+                ValueOp::CheckedIndex { index, extent, parameter } => {
+                    let positions = room::<i64>(register, count);
+                    if check_positions(program[index].element, inputs[0], extent, positions) {
+                        self.faults.insert(parameter);
+                    }
+                }
+                ValueOp::SwapColumns(..) if size[1] == 1 => register.copy_from(inputs[0], count * element.bytes()),
+                ValueOp::SwapColumns(_, width) => {
+                    let half = |start: *const u8, side: usize| {
+                        Matrix::dense(start.add(side * width * element.bytes()), 2 * width)
+                    };
+                    for side in 0..2 {
+                        copy(
+                            half(inputs[0], side),
+                            half(register, 1 - side),
+                            [count / (2 * width), width],
+                            element.bytes(),
+                        );
+                    }
+                }
+                ValueOp::Map(..) => unreachable!("a scalar operation has a loop of its own"),
+            }
+        }
+        register
+    }
+
+    /// # Safety
+    /// As for [`compute`](Self::compute).
+    unsafe fn reduce(&self, reduce: &Reduce, inputs: [*const u8; 3], register: *mut u8, block: &Block) {
+        let Block { rows, columns, .. } = &self.strip.points;
+        let folding = Folding {
+            kind: reduce.kind,
+            over: reduce.over,
+            size: self.strip.size(),
+            first_position: if reduce.over == Over::Rows { rows.start } else { columns.start },
+            starts: rows.start == block.rows.start,
+            ends: rows.end == block.rows.end,
+            input: inputs[0],
+            positions: inputs[1],
+            results: register,
+            extremes: register.wrapping_add(self.register_bytes),
+        };
+        // SAFETY: the caller's; the script keeps the next register for a reduction over rows.
+        unsafe { folding.run(self.program[reduce.input].element) }
+    }
+}
+
+/// Writes integers as positions, and returns whether any was past the end.
+///
+/// # Safety
+/// `integers` points to as many of this type as there are positions.
+unsafe fn check_positions(element: ElementType, integers: *const u8, extent: usize, positions: &mut [i64]) -> bool {
+    with_element!(element, T => {
+        // SAFETY: the caller's.
+        let integers = unsafe { values::<T>(integers, positions.len()) };
+        positions.iter_mut().zip(integers).for_each(|(position, integer)| *position = integer.cast::<i64>().max(-1));
+    });
+    let mut faulted = false;
+    for position in positions.iter_mut().filter(|position| **position >= extent as i64) {
+        (*position, faulted) = (-1, true);
+    }
+    faulted
+}
