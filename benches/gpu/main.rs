@@ -20,13 +20,11 @@ use report::{Report, Row, Timed};
 use rotation::Rotation;
 use tile_runtime::plan::Plan;
 use tile_runtime::{Device, Kernel, Target};
-use tile_suite::workloads::{SUITES, Workload, suite};
+use tile_suite::workloads::{MAIN_SUITES, OTHER_SUITES, Workload, suite};
 use timing::Method;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-/// The suites that run when nothing is named.
-const DEFAULT_SUITES: usize = 6;
 /// The workload by which recorded times are scaled to this card.
 const CALIBRATION: &str = "gemm 4096x4096x4096";
 
@@ -90,10 +88,10 @@ impl Variant {
 /// The workloads that the command line names, each with its suite.
 fn select(names: &[String]) -> Result<Vec<(&'static str, Workload)>> {
     let members = |name: &'static str| suite(name).into_iter().flatten().map(move |workload| (name, workload));
-    let defaults = || SUITES[..DEFAULT_SUITES].iter().flat_map(|name| members(name));
+    let defaults = || MAIN_SUITES.iter().flat_map(|name| members(name));
     let mut chosen: Vec<_> = if names.is_empty() { defaults().collect() } else { Vec::new() };
     for name in names {
-        let matching: Vec<_> = match SUITES.iter().find(|suite| *suite == name) {
+        let matching: Vec<_> = match MAIN_SUITES.iter().chain(OTHER_SUITES).find(|suite| *suite == name) {
             Some(suite) => members(suite).collect(),
             None if Workload::named(name).is_ok() => defaults().filter(|(_, known)| known == name).collect(),
             None => defaults().filter(|(_, known)| known.contains(name)).collect(),

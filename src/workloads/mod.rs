@@ -10,7 +10,7 @@ mod suites;
 use std::ops::Range;
 
 pub use data::{Buffer, Loan, POOL_LENGTH, Pool, Source};
-pub use suites::{SUITES, suite};
+pub use suites::{MAIN_SUITES, OTHER_SUITES, suite};
 use tile_runtime::element::{ElementType, Number};
 use tile_runtime::graph::Role;
 use tile_runtime::plan::{Problem, TensorLayout};

@@ -4,9 +4,10 @@ use rand::Rng;
 
 use crate::Random;
 
-/// The suites. Peers have been recorded on the first five; the others are shapes that nothing was tuned on.
-pub const SUITES: [&str; 10] =
-    ["dense", "decode", "ragged", "fused", "memory", "f32", "other", "other_memory", "other_rows", "random"];
+/// The suites that have targets to meet.
+pub const MAIN_SUITES: &[&str] = &["dense", "decode", "ragged", "fused", "memory", "f32"];
+/// The suites of shapes that nothing was tuned on.
+pub const OTHER_SUITES: &[&str] = &["other", "other_memory", "other_rows", "random"];
 
 /// The names of a suite's workloads.
 pub fn suite(name: &str) -> Option<Vec<String>> {

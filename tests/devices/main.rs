@@ -1,5 +1,7 @@
 //! The one suite that runs on every device. [`tile_suite::harness`] describes its options.
 
+mod launches;
+mod products;
 mod sparse;
 mod tensors;
 mod workloads;
