@@ -14,7 +14,7 @@ namespace tile {
 template <class Product, class T, int LINES, int PLACE, bool ALONG_DEPTH, int WIDTH, bool RAGGED>
 struct SimtOperand {
     using Sum = typename Product::Sum;
-    static constexpr int DEPTH = Product::DEPTH, THREADS = Product::THREADS;
+    static constexpr int DEPTH = Product::DEPTH, PITCH = Product::PITCH, THREADS = Product::THREADS;
     // With 8 of K side by side, and a pitch of 4 more than a multiple of 8, a warp's stores meet in no bank.
     static constexpr int LENGTH = ALONG_DEPTH ? DEPTH : LINES, RUNS = ALONG_DEPTH ? LINES : DEPTH;
     static constexpr int SIDE_BY_SIDE = smaller((ALONG_DEPTH ? 8 : LINES) / WIDTH, THREADS), AT_ONCE = THREADS / SIDE_BY_SIDE;
@@ -43,14 +43,15 @@ struct SimtOperand {
 
     TILE_DEVICE void share(Sum* stage) {
         if (AT_ONCE > RUNS && run >= RUNS) return;
+        Sum* const first = stage + (ALONG_DEPTH ? position * PITCH + run : run * PITCH + position) + PLACE;
         each([&](auto& vector, int down, int along) {
             [[maybe_unused]] Vector<Sum, WIDTH> widened{};
             TILE_UNROLL for (int n = 0; n < WIDTH; ++n) {
                 const Sum value = convert<Sum>(vector.get(n));
-                if constexpr (ALONG_DEPTH) stage[(position + along + n) * Product::PITCH + PLACE + run + down] = value;
+                if constexpr (ALONG_DEPTH) first[(along + n) * PITCH + down] = value;
                 else widened.fill(n, bit_cast<typename Unsigned<sizeof(Sum)>::Type>(value));
             }
-            if constexpr (!ALONG_DEPTH) widened.template store<false>(stage + (run + down) * Product::PITCH + PLACE + position + along, 1);
+            if constexpr (!ALONG_DEPTH) widened.template store<false>(first + (down * PITCH + along), 1);
         });
     }
 
