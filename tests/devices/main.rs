@@ -1,9 +1,14 @@
 //! The one suite that runs on every device. [`tile_suite::harness`] describes its options.
 
+mod elementwise;
+mod iterator;
 mod launches;
 mod products;
+mod rows;
+mod simt;
 mod sparse;
 mod tensors;
+mod transpose;
 mod workloads;
 
 use tile_runtime::{Device, Target};

@@ -1,5 +1,6 @@
 //! Tests that need no GPU and no device compiler. [`tile_suite::harness`] describes their options.
 
+mod iterator;
 mod views;
 
 fn main() {

@@ -64,6 +64,11 @@ impl Plan {
         &self.launches
     }
 
+    /// The launches, for trying out changes to their source.
+    pub fn launches_mut(&mut self) -> &mut [Launch] {
+        &mut self.launches
+    }
+
     /// The memory that the launches share, and why each part of it is needed.
     pub fn workspace(&self) -> &Workspace {
         &self.workspace

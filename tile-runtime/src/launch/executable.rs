@@ -26,7 +26,10 @@ enum Work {
 
 impl Executable {
     pub fn new(kernel: &Kernel, device: &Device, arguments: &[Argument<'_>]) -> Result<Self> {
-        let plan = kernel.plan_for(device, arguments)?;
+        Self::of_plan(kernel, device, arguments, kernel.plan_for(device, arguments)?)
+    }
+
+    pub fn of_plan(kernel: &Kernel, device: &Device, arguments: &[Argument<'_>], plan: Plan) -> Result<Self> {
         Ok(Self {
             kernel: kernel.clone(),
             layouts: argument::tensors(arguments).map(|(region, _)| region.layout.clone()).collect(),

@@ -62,6 +62,19 @@ impl Kernel {
         })
     }
 
+    /// Queues `plan`: one from [`plan_for`](Self::plan_for) with these arguments, whose launches may have been edited.
+    ///
+    /// # Safety
+    /// Its launches must touch nothing but the arguments and the plan's workspace, and write to no input.
+    pub unsafe fn launch_plan(&self, device: &Device, plan: Plan, arguments: &mut [Argument<'_>]) -> Result<()> {
+        argument::check(&self.graph, device, arguments)?;
+        let executable = Executable::of_plan(self, device, arguments, plan)?;
+        device.session.with_workspace(&device.queue, executable.workspace_bytes, |workspace| {
+            // SAFETY: the caller vouches for the plan, and the workspace is lent to it alone.
+            unsafe { executable.run(device, arguments, workspace) }
+        })
+    }
+
     /// Does now all the planning, compiling and allocating that a launch with such arguments needs.
     pub fn prepare(&self, device: &Device, arguments: &[Argument<'_>]) -> Result<Prepared> {
         Prepared::new(device, self.executable(device, arguments)?, arguments)

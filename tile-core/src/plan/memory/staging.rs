@@ -68,7 +68,8 @@ impl Staging {
         let skipped = if shape.axes[COLUMNS].blocks > 1 { format!("block.rank * {own}") } else { "0".into() };
         let origins = ["block.row()".to_string(), format!("(block.column() + {skipped})")];
         let left = [format!("distance({}, args.rows)", origins[0]), format!("distance({}, args.columns)", origins[1])];
-        let (starts, offsets) = (["thread_row".to_string(), format!("thread_column % {own}")], ["Rows::offset(i)", "Columns::offset(j)"]);
+        let (starts, offsets) =
+            (["thread_row".to_string(), format!("thread_column % {own}")], ["Rows::offset(i)", "Columns::offset(j)"]);
         let (across, along, threads) = (1 - self.along, self.along, shape.threads());
         let first = format!(
             "{} + {} * {stride} + {}",
@@ -89,9 +90,15 @@ impl Staging {
         if phases.coverage == Coverage::Walk {
             emit!(code, "block.sync();");
         }
-        emit!(code, "{element}* const {fragment}_first = {staged}.shared + ({} * {pitch} + {});", starts[across], starts[along]);
+        emit!(
+            code,
+            "{element}* const {fragment}_first = {staged}.shared + ({} * {pitch} + {});",
+            starts[across],
+            starts[along]
+        );
 
-        let (step, place) = (shape.step(), format!("({fragment}_first + {} * {pitch})[{}]", offsets[across], offsets[along]));
+        let (step, place) =
+            (shape.step(), format!("({fragment}_first + {} * {pitch})[{}]", offsets[across], offsets[along]));
         let code = &mut transfer.step;
         code.unrolled("di", if request.per_row { step[0] } else { 1 }, 1);
         code.unrolled("dj", step[1], 1);
@@ -104,7 +111,11 @@ impl Staging {
                 code.close(2);
             }
             Direction::Store => {
-                let guard = if self.flat { format!("if ({} + {} < {pitch}) ", starts[along], offsets[along]) } else { String::new() };
+                let guard = if self.flat {
+                    format!("if ({} + {} < {pitch}) ", starts[along], offsets[along])
+                } else {
+                    String::new()
+                };
                 emit!(code, "{guard}{place} = convert<{element}>({fragment}[di][dj]);");
                 code.close(2);
                 let last = [phases.layout.rows.registers() - step[0], phases.layout.columns.registers() - step[1]];

@@ -1,0 +1,211 @@
+//! Batched transposes, bit for bit.
+
+use rand::Rng;
+use tile_runtime::kernels::{nchw_to_nhwc, nhwc_to_nchw, transpose};
+use tile_runtime::prelude::*;
+use tile_runtime::{Error, PlanError, Result};
+use tile_suite::{Array, Guarded, Placement, Random, Tolerance, assert_close, device_tests};
+
+device_tests![
+    every_element_size_is_copied_bit_for_bit,
+    narrow_and_odd_shapes,
+    shifted_and_padded_views,
+    upstream_shapes,
+    a_tile_need_not_be_square_nor_its_pads_alike,
+    an_unpadded_extent_is_refused,
+    an_epilogue_is_fused,
+    the_batch_may_exceed_a_grid_dimension,
+];
+device_tests![Hardware => large_upstream_shapes];
+device_tests![Gpu => more_elements_than_31_bits_count];
+
+fn bits<T: Element>(elements: &[T]) -> Vec<u64> {
+    elements.iter().map(|element| element.to_number().bits).collect()
+}
+
+/// Transposes random bit patterns, NaN payloads and all, with `run`.
+fn check<T: Element>(
+    device: &Device,
+    [batch, height, width]: [usize; 3],
+    run: impl FnOnce(&Tensor<T>, &mut Tensor<T>) -> Result<()>,
+) -> Result<()> {
+    let mut random = Random::new((height * width) as u64);
+    let x: Vec<T> = (0..batch * height * width).map(|_| T::from_raw(random.0.random())).collect();
+    let mut y = device.zeros([batch, width, height])?;
+    run(&device.tensor(&x, [batch, height, width])?, &mut y)?;
+    let (x, y) = (bits(&x), bits(&y.to_vec()?));
+    let source = |at: usize| at / (height * width) * (height * width) + at % height * width + at / height % width;
+    let wrong = (0..y.len()).find(|&at| y[at] != x[source(at)]);
+    assert_eq!(wrong, None, "{batch}x{height}x{width} of {}", T::TYPE);
+    Ok(())
+}
+
+fn check_plain<T: Element>(device: &Device, shape: [usize; 3]) -> Result<()> {
+    check(device, shape, |x, y| transpose::<T>(device, x, y))
+}
+
+fn every_element_size_is_copied_bit_for_bit(device: &Device) -> Result<()> {
+    for shape in [[2, 272, 144], [2, 133, 261]] {
+        check_plain::<F8E4M3>(device, shape)?;
+        check_plain::<f16>(device, shape)?;
+        check_plain::<f32>(device, shape)?;
+        check_plain::<f64>(device, shape)?;
+    }
+    Ok(())
+}
+
+fn narrow_and_odd_shapes(device: &Device) -> Result<()> {
+    let shapes =
+        [[2, 3, 4], [3, 33, 65], [2, 3, 2504], [2, 2504, 3], [3, 49, 136], [3, 136, 49], [2, 4, 1001], [90, 7, 7]];
+    shapes.into_iter().try_for_each(|shape| check_plain::<bf16>(device, shape))
+}
+
+fn shifted_and_padded_views(device: &Device) -> Result<()> {
+    let x = Random::new(1).normal::<f16>([2, 77, 139]);
+    let padded = |padding| Placement { padding, ..Placement::DENSE };
+    for (from, to) in
+        [(padded(5), padded(3)), (Placement::SHIFTED, padded(3)), (padded(5), Placement { offset: 7, ..padded(1) })]
+    {
+        let mut y = Guarded::output(device, [2, 139, 77], to)?;
+        transpose::<f16>(device, &Guarded::input(device, &x, from)?.view(), &mut y.view_mut())?;
+        assert_close(&y.read()?, &x.t(), Tolerance::EXACT, format!("{from:?} to {to:?}"));
+    }
+    Ok(())
+}
+
+fn to_nhwc<T: Element>(device: &Device, [n, c, h, w]: [usize; 4]) -> Result<()> {
+    check::<T>(device, [n, c, h * w], |x, y| {
+        nchw_to_nhwc(device, &x.view().reshape([n, c, h, w])?, &mut y.view_mut().reshape([n, h, w, c])?)
+    })
+}
+
+fn to_nchw<T: Element>(device: &Device, [n, c, h, w]: [usize; 4]) -> Result<()> {
+    check::<T>(device, [n, h * w, c], |x, y| {
+        nhwc_to_nchw(device, &x.view().reshape([n, h, w, c])?, &mut y.view_mut().reshape([n, c, h, w])?)
+    })
+}
+
+/// Composable Kernel's test shapes, as N, C, H, W: those that it takes to NHWC, and those that it takes to NCHW.
+fn check_upstream<T: Element>(device: &Device, wanted: impl Fn(usize) -> bool) -> Result<()> {
+    let both = [[1, 1, 1, 1], [1, 2048, 1, 1], [1, 1, 1024, 1024], [8, 16, 8, 16], [128, 1024, 64, 64]];
+    let forth = [[1, 32, 1, 32], [1, 64, 1, 64], [4, 27, 1, 32], [5, 1234, 1, 12], [16, 64, 32, 128], [1, 64, 1, 1024]];
+    let back = [[2, 12, 1, 32], [3, 1334, 1, 37], [16, 64, 128, 32], [1, 64, 1024, 1]];
+    let wanted = |shape: &[usize; 4]| wanted(shape.iter().product());
+    forth.into_iter().chain(both).filter(wanted).try_for_each(|shape| to_nhwc::<T>(device, shape))?;
+    back.into_iter().chain(both).filter(wanted).try_for_each(|shape| to_nchw::<T>(device, shape))
+}
+
+const SMALL: usize = 1 << 18;
+
+fn upstream_shapes(device: &Device) -> Result<()> {
+    check_upstream::<f16>(device, |elements| elements <= SMALL)
+}
+
+fn large_upstream_shapes(device: &Device) -> Result<()> {
+    // The largest has 2^29 elements, which only an optimised build checks in good time.
+    let most = if cfg!(debug_assertions) { 1 << 22 } else { usize::MAX };
+    check_upstream::<f16>(device, |elements| elements > SMALL && elements <= most)?;
+    check_upstream::<bf16>(device, |elements| elements <= SMALL)?;
+    check_upstream::<F8E4M3>(device, |elements| elements <= SMALL)
+}
+
+#[tile_kernel]
+fn ragged_height<B: Dim, M: Dim, N: Dim>(x: In<f16, (B, M, N)>, y: Out<f16, (B, N, M)>) {
+    #[pipeline(BatchedTransposePipeline, tile = (64, 32), pad = (true, false))]
+    y.store(x.tiles().t());
+}
+
+#[tile_kernel]
+fn ragged_width<B: Dim, M: Dim, N: Dim>(x: In<f16, (B, M, N)>, y: Out<f16, (B, N, M)>) {
+    #[pipeline(BatchedTransposePipeline, tile = (16, 128), pad = (false, true), threads = 128, vector = 4)]
+    y.store(x.tiles().t());
+}
+
+fn a_tile_need_not_be_square_nor_its_pads_alike(device: &Device) -> Result<()> {
+    for shape in [[2, 72, 96], [2, 77, 32]] {
+        check(device, shape, |x, y| ragged_height(device, x, y))?;
+    }
+    for shape in [[2, 48, 200], [2, 16, 131]] {
+        check(device, shape, |x, y| ragged_width(device, x, y))?;
+    }
+    Ok(())
+}
+
+fn an_unpadded_extent_is_refused(device: &Device) -> Result<()> {
+    let (x, mut y) = (Array::full([1, 72, 48], 1.0).to_device(device)?, device.zeros([1, 48, 72])?);
+    let refusal = |result: Result<()>| match result {
+        Err(Error::Plan(PlanError::Unpadded { axis, extent, tile })) => (axis, extent, tile),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(refusal(ragged_height(device, &x, &mut y)), ("width", 48, 32));
+    assert_eq!(refusal(ragged_width(device, &x, &mut y)), ("height", 72, 16));
+    assert_eq!(Array::read(&y)?, Array::full([1, 48, 72], 0.0));
+    Ok(())
+}
+
+#[tile_kernel]
+fn quantise<M: Dim, N: Dim>(
+    x: In<bf16, (M, N)>,
+    scale: In<f32, (M,)>,
+    residual: In<f32, (N, M)>,
+    turned: Out<F8E4M3, (N, M)>,
+    straight: Out<F8E4M3, (M, N)>,
+) {
+    let scaled = x.t() * scale + residual;
+    turned.store(scaled.cast());
+    straight.store(scaled.t().cast());
+}
+
+fn an_epilogue_is_fused(device: &Device) -> Result<()> {
+    let mut random = Random::new(2);
+    for [rows, columns] in [[144, 208], [67, 131]] {
+        let (x, scale) = (random.integers([rows, columns], -99..99), random.integers([rows], -9..9));
+        let residual = random.integers([columns, rows], -9..9);
+        let mut turned = Guarded::output(device, [columns, rows], Placement::DENSE)?;
+        let mut straight = Guarded::output(device, [rows, columns], Placement::DENSE)?;
+        let inputs = (x.to_device(device)?, scale.to_device(device)?, residual.to_device(device)?);
+        quantise(device, &inputs.0, &inputs.1, &inputs.2, &mut turned.view_mut(), &mut straight.view_mut())?;
+        let expected = x.t().zip(&scale, |x, scale| x * scale).zip(&residual, |x, r| F8E4M3::from_f64(x + r).to_f64());
+        assert_close(&turned.read()?, &expected, Tolerance::EXACT, "turned");
+        assert_close(&straight.read()?, &expected.t(), Tolerance::EXACT, "straight");
+        assert_eq!(quantise::plan(device.target(), &[("M", rows), ("N", columns)])?.launches().len(), 1);
+    }
+    Ok(())
+}
+
+fn the_batch_may_exceed_a_grid_dimension(device: &Device) -> Result<()> {
+    check_plain::<f16>(device, [70_000, 2, 3])
+}
+
+/// Gives each element a byte that depends on its place, so that a tensor need never be on the host.
+#[tile_kernel]
+fn number<B: Dim, M: Dim, N: Dim>(entries: In<i64, (B, One, One)>, x: InOut<u8, (B, M, N)>) {
+    let places = x.tiles();
+    x.store(((entries + places.row_index() * 7 + places.column_index()) % 251).cast());
+}
+
+#[tile_kernel]
+fn count_misplaced<B: Dim, M: Dim, N: Dim>(
+    entries: In<i64, (B, One, One)>,
+    y: In<u8, (B, N, M)>,
+    wrong: Out<i32, (B, N, One)>,
+) {
+    let expected = (entries + y.column_index() * 7 + y.row_index()) % 251;
+    wrong.store(y.cast::<i64>().ne(expected).cast::<i32>().row_sum());
+}
+
+fn more_elements_than_31_bits_count(device: &Device) -> Result<()> {
+    for [batch, height, width] in [[1, 65_536 + 16, 32_768 + 16], [1, 46_349, 46_351], [66_000, 64, 512]] {
+        let entries = device.tensor(&(0..batch as i64).collect::<Vec<_>>(), [batch, 1, 1])?;
+        let (mut x, mut y) = (device.zeros([batch, height, width])?, device.zeros([batch, width, height])?);
+        let mut wrong = device.zeros([batch, width, 1])?;
+        number(device, &entries, &mut x)?;
+        transpose::<u8>(device, &x, &mut y)?;
+        count_misplaced(device, &entries, &y, &mut wrong)?;
+        assert!(wrong.to_vec()?.iter().all(|&count| count == 0), "{batch}x{height}x{width}");
+
+        let last_row = y.view().narrow(0, batch - 1, 1)?.narrow(1, width - 1, 1)?.to_vec()?;
+        assert_eq!(last_row, (0..height).map(|m| ((batch - 1 + 7 * m + width - 1) % 251) as u8).collect::<Vec<_>>());
+    }
+    Ok(())
+}
