@@ -88,7 +88,7 @@ fn products_share_a_main_loop(device: &Device) -> Result<()> {
         Tolerance::EXACT,
         "gated",
     );
-    assert_eq!(gated::plan(device.target(), &[("M", 70), ("N", 44), ("K", 36)])?.launches().len(), 1);
+    assert_eq!(gated::plan(Target::Sm90, &[("M", 70), ("N", 44), ("K", 36)])?.launches().len(), 1);
     Ok(())
 }
 
