@@ -2,9 +2,13 @@
 
 mod elementwise;
 mod iterator;
+mod kernels;
+mod language;
 mod launches;
+mod nodes;
 mod products;
 mod rows;
+mod scalar_code;
 mod simt;
 mod sparse;
 mod tensors;

@@ -1,6 +1,7 @@
 //! Tests that need no GPU and no device compiler. [`tile_suite::harness`] describes their options.
 
 mod iterator;
+mod recording;
 mod views;
 
 fn main() {
