@@ -34,12 +34,16 @@ pub enum Error {
     OutOfMemory { bytes: usize },
     #[error("cannot {action} while the stream is being captured")]
     Capturing { action: &'static str },
+    #[error("a recording is being replayed on another thread, and a tensor that one of them writes is in both")]
+    InUse,
     #[error("kernel `{kernel}` did not compile; set TILE_DUMP_DIR to a folder to see its source\n{log}")]
     Compile { kernel: String, log: String, device_source: String },
     #[error("kernel `{kernel}` failed in the emulator: {report}")]
     Emulation { kernel: String, report: String },
     #[error("cannot write `{path}`: {cause}")]
     Write { path: String, cause: String },
+    #[error("cannot read a bundle from {origin}: {reason}")]
+    UnreadableBundle { origin: String, reason: String },
 
     #[error("shape {shape:?} is too large to address")]
     TooLarge { shape: Vec<usize> },

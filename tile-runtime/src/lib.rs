@@ -14,6 +14,7 @@ mod launch;
 #[doc(hidden)]
 pub mod launcher;
 pub mod prelude;
+mod stored;
 mod tensor;
 
 pub use cudarc;

@@ -2,6 +2,8 @@
 //!
 //! They live in `TILE_CACHE_DIR`, or else in the user's cache folder. A fault in the cache is only a miss.
 
+#[cfg(unix)]
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -21,12 +23,18 @@ static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     let folder = chosen.or_else(|| Some(dirs::cache_dir()?.join("tile-runtime")))?.join(LAYOUT);
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.mode(0o700);
     builder.recursive(true).create(&folder).ok()?;
+    // Its files are run as code. Only its owner can do this, so a folder that someone else made is not used.
+    #[cfg(unix)]
+    fs::metadata(&folder)
+        .and_then(|data| fs::set_permissions(&folder, PermissionsExt::from_mode(data.permissions().mode() & 0o700)))
+        .ok()?;
     for entry in fs::read_dir(&folder).ok()?.flatten() {
         let age = entry.metadata().and_then(|data| data.modified()).ok().and_then(|time| time.elapsed().ok());
         if age > Some(LIFETIME) {
-            let _ = fs::remove_file(entry.path());
+            // A folder is what a killed process was writing.
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
         }
     }
     Some(folder)
@@ -42,9 +50,8 @@ pub struct Artifact {
 impl Artifact {
     /// The file for `key`, which is all that its contents depend on. On a miss, `build` writes it at the given path.
     pub fn obtain(key: &[&str], build: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
-        let name = blake3::hash(key.join("\0").as_bytes()).to_hex();
-        let entry = FOLDER.as_ref().map(|folder| folder.join(name.as_str()));
-        if let Some(path) = entry.clone().filter(|path| is_intact(path).unwrap_or(false)) {
+        let entry = entry(key);
+        if let Some(path) = entry.clone().filter(|path| read_intact(path).is_some()) {
             return Ok(Self { path, _scratch: None });
         }
         let scratch = FOLDER.as_ref().and_then(|folder| tempfile::tempdir_in(folder).ok());
@@ -60,15 +67,37 @@ impl Artifact {
     }
 }
 
+/// The bytes that were [stored](store) for `key`.
+pub fn load(key: &[&str]) -> Option<Vec<u8>> {
+    read_intact(&entry(key)?)
+}
+
+/// Keeps `bytes` for `key`, if the cache can.
+pub fn store(key: &[&str], bytes: &[u8]) {
+    let Some((folder, entry)) = FOLDER.as_ref().zip(entry(key)) else { return };
+    let stored = tempfile::tempdir_in(folder).and_then(|scratch| {
+        let built = scratch.path().join("built");
+        fs::write(&built, bytes).and_then(|()| publish(&built, &entry))
+    });
+    if let Err(error) = stored {
+        tracing::warn!(folder = %folder.display(), %error, "cannot write to the cache");
+    }
+}
+
+fn entry(key: &[&str]) -> Option<PathBuf> {
+    Some(FOLDER.as_ref()?.join(blake3::hash(key.join("\0").as_bytes()).to_hex().as_str()))
+}
+
 fn checksum_path(file: &Path) -> PathBuf {
     file.with_extension("blake3")
 }
 
-fn is_intact(entry: &Path) -> io::Result<bool> {
+fn read_intact(entry: &Path) -> Option<Vec<u8>> {
     for file in [entry, &checksum_path(entry)] {
-        let _ = fs::File::open(file)?.set_modified(SystemTime::now());
+        let _ = fs::File::open(file).ok()?.set_modified(SystemTime::now());
     }
-    Ok(blake3::hash(&fs::read(entry)?) == fs::read(checksum_path(entry))?[..])
+    let (bytes, checksum) = (fs::read(entry).ok()?, fs::read(checksum_path(entry)).ok()?);
+    (blake3::hash(&bytes) == checksum[..]).then_some(bytes)
 }
 
 fn publish(built: &Path, entry: &Path) -> io::Result<()> {

@@ -1,25 +1,59 @@
 //! Compiles generated source. It needs the vendor's compiler library, but no GPU.
 //!
-//! When `TILE_DUMP_DIR` names a folder, each source is written there before it is compiled.
+//! A device takes each binary from an installed [`Bundle`], else from the disk cache, else from the compiler. When
+//! `TILE_DUMP_DIR` names a folder, each source is also written there.
 
+mod bundle;
 pub(crate) mod cache;
 pub(crate) mod clang;
+mod hiprtc;
 mod nvrtc;
 mod rtc;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
+use std::time::Instant;
 use std::{env, fmt, fs};
 
+pub use bundle::Bundle;
+use parking_lot::Mutex;
 use rtc::Rtc;
 use tile_core::emit::DeviceKernel;
+use tile_core::plan::Plan;
 
+use crate::stored::{self, Reader};
 use crate::{Error, Result};
+
+/// The entry and source of an empty kernel, which shows that a card can load what the compiler makes.
+pub(crate) const PROBE: (&str, &str) = ("probe", "extern \"C\" __global__ void probe() {}");
+
+/// What this process has done to get binaries and schedules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Runs of NVRTC or hiprtc.
+    pub compiles: usize,
+    /// Binaries that came from the disk cache.
+    pub cache_hits: usize,
+    /// Binaries that came from a bundle.
+    pub bundle_hits: usize,
+    /// Problems whose schedules were timed.
+    pub tunings: usize,
+}
+
+pub(crate) static STATISTICS: Mutex<Statistics> =
+    Mutex::new(Statistics { compiles: 0, cache_hits: 0, bundle_hits: 0, tunings: 0 });
+
+/// The counts so far.
+pub fn statistics() -> Statistics {
+    *STATISTICS.lock()
+}
 
 /// A run-time compiler, set up for one architecture.
 #[derive(Clone)]
 pub struct Compiler {
     rtc: &'static Rtc,
+    architecture: String,
     options: Vec<String>,
 }
 
@@ -34,7 +68,18 @@ impl Compiler {
     /// NVRTC, for an architecture such as `sm_90a` or `sm_86`.
     pub fn nvrtc(architecture: &str) -> Result<Self> {
         let rtc = nvrtc::load()?;
-        Ok(Self { rtc, options: nvrtc::options(rtc, architecture) })
+        Ok(Self { rtc, architecture: architecture.into(), options: nvrtc::options(rtc, architecture) })
+    }
+
+    /// hiprtc, for `gfx90a`, `gfx942` or `gfx950`.
+    pub fn hiprtc(architecture: &str) -> Result<Self> {
+        let rtc = hiprtc::load(architecture)?;
+        Ok(Self { rtc, architecture: architecture.into(), options: hiprtc::options(architecture) })
+    }
+
+    /// The architecture that it compiles for.
+    pub fn architecture(&self) -> &str {
+        &self.architecture
     }
 
     /// Compiles one launch of a plan.
@@ -42,15 +87,47 @@ impl Compiler {
         self.compile_source(&kernel.entry, &kernel.source)
     }
 
-    /// Compiles self-contained source. `name` labels it in errors and dumps.
+    /// Compiles self-contained source, unless the disk cache has its binary. `name` labels it in errors and dumps.
     pub fn compile_source(&self, name: &str, source: &str) -> Result<Binary> {
         let file = dump(name, source, self.rtc.extension)?;
-        self.rtc.compile(&file, source, &self.options).map_err(|log| Error::Compile {
-            kernel: name.into(),
-            log,
-            device_source: source.into(),
-        })
+        let (began, architecture) = (Instant::now(), self.architecture());
+        let key = [&format!("{self:?}"), source];
+        if let Some(binary) = cache::load(&key).and_then(|bytes| Binary::from_bytes(&bytes)) {
+            STATISTICS.lock().cache_hits += 1;
+            tracing::debug!(kernel = name, architecture, elapsed = ?began.elapsed(), "found in the cache");
+            return Ok(binary);
+        }
+        let failed = |log| Error::Compile { kernel: name.into(), log, device_source: source.into() };
+        let binary = self.rtc.compile(&file, source, &self.options).map_err(failed)?;
+        cache::store(&key, &binary.to_bytes());
+        STATISTICS.lock().compiles += 1;
+        let (registers, spill_bytes) = (binary.registers(), binary.spill_bytes());
+        tracing::info!(kernel = name, architecture, registers, spill_bytes, elapsed = ?began.elapsed(), "compiled");
+        Ok(binary)
     }
+}
+
+/// Where a card's binaries come from.
+pub(crate) struct Supplier {
+    pub architecture: String,
+    /// Its absence matters only for a kernel that no bundle has.
+    pub compiler: fn(&str) -> Result<Compiler>,
+}
+
+impl Supplier {
+    pub fn code(&self, entry: &str, source: &str) -> Result<Vec<u8>> {
+        let Some(code) = bundle::installed(&self.architecture, source) else {
+            return Ok((self.compiler)(&self.architecture)?.compile_source(entry, source)?.code);
+        };
+        STATISTICS.lock().bundle_hits += 1;
+        tracing::debug!(kernel = entry, architecture = self.architecture, "found in a bundle");
+        Ok(code)
+    }
+}
+
+/// The launches of a GPU's plan.
+pub(crate) fn device_kernels(plan: &Plan) -> impl Iterator<Item = &DeviceKernel> {
+    plan.launches().iter().filter_map(|launch| launch.kernel.as_ref())
 }
 
 /// Names a file for `source`, and writes it if `TILE_DUMP_DIR` asks for that.
@@ -87,11 +164,6 @@ impl Binary {
         &self.code
     }
 
-    /// The cubin or code object.
-    pub fn into_code(self) -> Vec<u8> {
-        self.code
-    }
-
     /// What the compiler said: warnings, and its account of resources.
     pub fn log(&self) -> &str {
         &self.log
@@ -110,6 +182,17 @@ impl Binary {
     /// The local memory of each thread, spills included, if the compiler reports it, as NVRTC does.
     pub fn stack_bytes(&self) -> Option<u32> {
         self.figure(" bytes stack frame")
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        stored::push_field(&mut bytes, &self.code);
+        [bytes, self.log.clone().into()].concat()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let mut reader = Reader(bytes);
+        Some(Self { code: reader.field().ok()?.into(), log: String::from_utf8(reader.0.into()).ok()? })
     }
 
     /// The largest number in the log that `unit` follows.

@@ -52,6 +52,10 @@ impl Rtc {
         })
     }
 
+    pub fn with_version(self, version: (c_int, c_int)) -> Self {
+        Self { version, ..self }
+    }
+
     /// Compiles `source`, or returns the compiler's complaint.
     pub fn compile(&self, file: &str, source: &str, options: &[String]) -> Result<Binary, String> {
         let c_string = |text: &str| CString::new(text).map_err(|error| error.to_string());

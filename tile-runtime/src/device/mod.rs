@@ -14,7 +14,7 @@ pub(crate) use storage::{Storage, Use};
 use tile_core::target::{Limits, Target};
 
 use crate::driver::cuda::{self, Cuda};
-use crate::driver::{Context, Host, Stream};
+use crate::driver::{Context, Host, Stream, hip};
 use crate::launch::Session;
 use crate::{Error, Result};
 
@@ -34,9 +34,15 @@ impl Device {
         Self { target: context.target, queue: Arc::new(Queue::new(context, stream)), session: Arc::default() }
     }
 
-    /// The first CUDA device, else the CPU. A GPU that is present but cannot be used is an error.
+    /// The first CUDA device, else the first HIP device, else the CPU. A GPU that is present but cannot be used is an error.
     pub fn best() -> Result<Self> {
-        let gpu = if cuda::is_present() { Self::cuda(0) } else { return Ok(Self::cpu()) };
+        let gpu = if cuda::is_present() {
+            Self::cuda(0)
+        } else if hip::is_present() {
+            Self::hip(0)
+        } else {
+            return Ok(Self::cpu());
+        };
         gpu.map_err(|error| Error::UnusableGpu(Box::new(error)))
     }
 
@@ -48,6 +54,12 @@ impl Device {
     /// A device that queues all its work on `stream`.
     pub fn from_cudarc(stream: Arc<CudaStream>) -> Result<Self> {
         Ok(Self::new(cuda::context(stream.context())?, Box::new(Cuda::new(stream)?)))
+    }
+
+    /// A new stream on the AMD Instinct card with this number.
+    pub fn hip(ordinal: usize) -> Result<Self> {
+        let (context, stream) = hip::open(ordinal)?;
+        Ok(Self::new(context, Box::new(stream)))
     }
 
     /// The host's processor. Its kernels run on rayon's threads, and have ended when their launch returns.
@@ -86,11 +98,6 @@ impl Device {
     /// The stream of a CUDA device, for other libraries to queue work on.
     pub fn cuda_stream(&self) -> Option<&Arc<CudaStream>> {
         Cuda::of(self.queue.stream())
-    }
-
-    /// The number of distinct kernels that this process has loaded on the card.
-    pub fn loaded_kernels(&self) -> usize {
-        self.queue.context.function_count()
     }
 
     /// Waits for all queued work, and reports an index past the end if any of it met one.

@@ -3,6 +3,7 @@
 //! A [`Stream`] owns memory and orders work. A [`Context`] is one card: its limits, and the code loaded on it.
 
 pub mod cuda;
+pub mod hip;
 mod host;
 pub mod library;
 
@@ -126,10 +127,5 @@ impl Context {
     /// Whether `kernel`'s source is loaded already.
     pub fn has_loaded(&self, kernel: &DeviceKernel) -> bool {
         self.functions.lock().get(&kernel.source).is_some_and(|slot| slot.get().is_some())
-    }
-
-    /// The number of distinct sources that are loaded.
-    pub fn function_count(&self) -> usize {
-        self.functions.lock().values().filter_map(|slot| slot.get()).count()
     }
 }

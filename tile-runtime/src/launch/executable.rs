@@ -2,12 +2,12 @@
 
 use std::{panic, thread};
 
-use tile_core::emit::DeviceKernel;
 use tile_core::plan::{Plan, TensorLayout};
 use tile_core::target::Target;
 
 use super::step::Step;
 use super::{Argument, Kernel, argument};
+use crate::compile::device_kernels;
 use crate::{Device, Result};
 
 /// A kernel for one device and one set of layouts.
@@ -75,10 +75,6 @@ impl Executable {
 fn steps(kernel: &Kernel, device: &Device, plan: &Plan) -> Result<Vec<Step>> {
     device.load(plan)?;
     device_kernels(plan).map(|launch| Step::new(kernel.graph(), device, plan.workspace(), launch)).collect()
-}
-
-fn device_kernels(plan: &Plan) -> impl Iterator<Item = &DeviceKernel> {
-    plan.launches().iter().filter_map(|launch| launch.kernel.as_ref())
 }
 
 impl Device {

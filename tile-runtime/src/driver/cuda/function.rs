@@ -10,7 +10,7 @@ use cudarc::nvrtc::Ptx;
 use tile_core::emit::{DeviceKernel, TensorMap};
 
 use super::{During, driver_version, spelled};
-use crate::compile::Compiler;
+use crate::compile::{Compiler, PROBE, Supplier};
 use crate::driver::{Function, Geometry, Loader, Stream, TENSOR_MAP_BYTES};
 use crate::{Error, Result};
 
@@ -19,7 +19,7 @@ const MAX_MAP_RANK: usize = 5;
 
 pub struct CudaLoader {
     context: Arc<CudaContext>,
-    compiler: Compiler,
+    supplier: Supplier,
     shared_limit: u32,
 }
 
@@ -29,24 +29,25 @@ pub struct Loaded {
 }
 
 impl CudaLoader {
-    pub fn new(context: Arc<CudaContext>, compiler: Compiler, shared_limit: u32) -> Self {
-        Self { context, compiler, shared_limit }
+    pub fn new(context: Arc<CudaContext>, architecture: String, shared_limit: u32) -> Self {
+        Self { context, supplier: Supplier { architecture, compiler: Compiler::nvrtc }, shared_limit }
     }
 
     /// An empty kernel, for questions that the driver only answers about a function.
     pub fn load_probe(&self) -> Result<Loaded> {
-        self.load_source("probe", "extern \"C\" __global__ void probe() {}")
+        self.load_source(PROBE.0, PROBE.1)
     }
 
     fn load_source(&self, entry: &str, source: &str) -> Result<Loaded> {
-        let cubin = self.compiler.compile_source(entry, source)?.into_code();
+        let cubin = self.supplier.code(entry, source)?;
         let module = match self.context.load_module(Ptx::from_binary(cubin)) {
             Err(DriverError(CUresult::CUDA_ERROR_INVALID_IMAGE | CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU)) => {
                 let reason = format!(
                     "the driver, which is for CUDA {}, refuses it; update the driver or use NVRTC of that version",
                     spelled(driver_version()?)
                 );
-                return Err(Error::unsupported(format!("code from {}", self.compiler), reason));
+                let origin = Compiler::nvrtc(&self.supplier.architecture).map_or("a bundle".into(), |c| c.to_string());
+                return Err(Error::unsupported(format!("code from {origin}"), reason));
             }
             module => module.during("cuModuleLoadData")?,
         };

@@ -14,7 +14,6 @@ use tile_core::target::Target;
 
 use super::Context;
 use super::library::{Library, functions};
-use crate::compile::Compiler;
 use crate::{Error, Result};
 
 const DRIVER: Library = Library {
@@ -128,7 +127,7 @@ fn describe(cuda: &Arc<CudaContext>) -> Result<Context> {
     limits.shared_bytes = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
     limits.resident_clusters[0] = limits.processors;
 
-    let loader = CudaLoader::new(cuda.clone(), Compiler::nvrtc(&architecture)?, limits.shared_bytes);
+    let loader = CudaLoader::new(cuda.clone(), architecture, limits.shared_bytes);
     // Loading something now also shows, before any real work, that the compiler and the driver agree.
     let probe = loader.load_probe()?;
     if target == Target::Sm90 {
