@@ -77,7 +77,8 @@ impl Program {
         let batch: Vec<usize> =
             extents.map(|(at, &extent)| if operand.stride(Source::Batch(at)) == 0 { 1 } else { extent }).collect();
         let mut dimensions = batch_dimensions(&batch);
-        dimensions.extend([(side, rows), (Source::Depth, product.depth)]);
+        // The workspace pads no extent of 1, and an unpadded copy would need repacking again.
+        dimensions.extend([(side, rows), (Source::Depth, product.depth.max(2))]);
         let packed = workspace.allocate(element, &dimensions, reason)?;
 
         let mut builder = Builder::default();
