@@ -36,6 +36,9 @@ fn choose(pipeline: Pipeline, key: &str, value: &str) -> Option<Pipeline> {
     Some(match (key, value, &numbers[..]) {
         ("", "pingpong", _) => pipeline.consumers(Consumers::PingPong),
         ("", "cooperative", _) => pipeline.consumers(Consumers::Cooperative),
+        ("", "swapped", _) => pipeline.swapped(true),
+        ("", "unswapped", _) => pipeline.swapped(false),
+        ("splits=", _, &[splits]) => pipeline.splits(splits),
         ("", "transpose", _) => pipeline.transpose(),
         ("", _, &[rows, columns]) => pipeline.tile([rows, columns, 0]),
         ("", _, &[rows, columns, depth]) => pipeline.tile([rows, columns, depth]),

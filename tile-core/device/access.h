@@ -4,11 +4,8 @@
 
 namespace tile {
 
-// More positions than any tile has.
-constexpr int ALL_INSIDE = 1 << 30;
-
-// The positions from `first` up to `end`, in 32 bits.
-TILE_DEVICE int distance(i64 first, i64 end) { return int(smaller<i64>(end - first, ALL_INSIDE)); }
+// The positions from `first` up to `end`, or more than any tile has.
+TILE_DEVICE int distance(i64 first, i64 end) { return int(smaller<i64>(end - first, 1 << 30)); }
 
 // The same place in the neighbouring block of `WIDTH`.
 template <i64 WIDTH, class Position>

@@ -45,6 +45,16 @@ TILE_DEVICE To bit_cast(const From& from) {
 template <class T>
 TILE_DEVICE constexpr T smaller(T a, T b) { return a < b ? a : b; }
 
+// The same number, which the compiler can neither see through nor work out ahead of this place.
+TILE_DEVICE int opaque(int number) {
+#if defined(TILE_AMD)
+    asm volatile("" : "+v"(number));
+#else
+    asm volatile("" : "+r"(number));
+#endif
+    return number;
+}
+
 #if defined(TILE_NVIDIA)
 TILE_DEVICE u32 thread_index() { return threadIdx.x; }
 TILE_DEVICE u32 block_index() { return blockIdx.x; }

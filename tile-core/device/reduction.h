@@ -36,11 +36,11 @@ struct Pick : Fold<Ops> {
     }
 };
 
-template <class Ops>
+template <class Ops, class Position>
 struct ArgExtreme : Ops {
     using Value = typename Ops::Value;
-    static constexpr i64 NOWHERE = ~0ull >> 1;
-    i64 position = NOWHERE;
+    static constexpr Position NOWHERE = ~Position(0);
+    Position position = NOWHERE;
     Value value = Ops::identity();
 
     // Whether `a` is the extreme of the two, or as good as it; a NaN is beyond every number.
@@ -56,7 +56,7 @@ struct ArgExtreme : Ops {
             TILE_UNROLL for (int n = N - 2; n >= 0; --n) offset = values[n] != values[n] ? Axis::offset(n) : offset;
         }
         // A thread meets its positions in ascending order, so a tie keeps the earlier one.
-        if (!reaches(value, extreme) || position == NOWHERE) value = extreme, position = first + offset;
+        if (!reaches(value, extreme) || position == NOWHERE) value = extreme, position = Position(first) + offset;
     }
 
     TILE_DEVICE void merge(const ArgExtreme& other) {
@@ -94,16 +94,16 @@ struct LogSumExp : Ops {
     TILE_DEVICE Value finish() const { return Ops::logarithm(sum) + shift(largest); }
 };
 
-// Absorbs a thread's `N` values from its `n0`th on. The thread's first position is `first`, and the axis ends `left`
-// after it; what lies beyond counts as the identity, since an epilogue makes padding non-zero.
-template <class Axis, int N, class State, class... Wanted>
-TILE_DEVICE void absorb(State& state, typename State::Value* values, int n0, i64 first, int left, Wanted... wanted) {
-    if (Axis::offset(n0 + N - 1) >= left) {
-        TILE_UNROLL for (int n = 0; n < N; ++n) {
-            if (Axis::offset(n0 + n) >= left) values[n] = State::identity();
-        }
+// Gives the identity to those of a thread's values, from its `n0`th position on, that lie `left` or more beyond its
+// first, since an epilogue makes padding non-zero.
+template <class Axis, class State, int LINES, int N>
+TILE_DEVICE void mask_padding(typename State::Value (&values)[LINES][N], int n0, int left) {
+    if (Axis::offset(n0 + N - 1) < left) return;
+    // Otherwise the compiler makes every tile pay for the comparisons, and holds them in registers.
+    left = opaque(left);
+    TILE_UNROLL for (int n = 0; n < N; ++n) {
+        TILE_UNROLL for (auto& line : values) line[n] = Axis::offset(n0 + n) < left ? line[n] : State::identity();
     }
-    state.template absorb<Axis, N>(values, first + Axis::offset(n0), wanted...);
 }
 
 // Gives each lane the merge over all lanes that differ from it only in the bits of `MASK`.

@@ -25,6 +25,8 @@ const KEYS: &[(&str, Reader)] = &[
     ("stages", expression),
     ("cluster", |input, _| array(input, 2..=2, "`(rows, columns)`")),
     ("consumers", |input, library| variant(input, quote!(#library::schedule::Consumers))),
+    ("swapped", expression),
+    ("splits", expression),
     ("iterator", expression),
     ("pad", |input, _| array(input, 2..=2, "`(rows, columns)`, each `true` or `false`")),
     ("threads", expression),

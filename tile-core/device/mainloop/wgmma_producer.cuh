@@ -12,6 +12,7 @@ struct Producer {
     using Right = typename Config::Right;
     const Arguments& args;
     Stage<Config> stage;
+    Work<Config> work;
 
     TILE_DEVICE void run() {
         prefetch();
@@ -19,11 +20,11 @@ struct Producer {
         // Ping-pong consumers each walk an item of their own, so the tiles of two items alternate.
         const u32 step = Place::item_step(), run = Config::run(args);
         constexpr u32 WALKERS = Config::PING_PONG && Config::WALKS ? 2 : 1;
-        for (u32 first = Place::first_item(); first < args.tiling.items; first += WALKERS * step) {
+        for (u32 first = Place::first_item(); work.find(args, first); first += WALKERS * step) {
             for (u32 tile = 0; tile < run; ++tile) {
                 _Pragma("unroll 1") for (u32 walker = 0; walker < WALKERS; ++walker) {
-                    const u32 number = first + walker * step;
-                    if (number < args.tiling.items) load_tile({args.tiling.item(number)}, run, tile);
+                    Work<Config> walked = work;
+                    if (walker == 0 || walked.find(args, first + step)) load_tile(walked, run, tile);
                 }
             }
         }
@@ -35,21 +36,23 @@ struct Producer {
 
     // Starts the first stages on their way to L2 while the kernel before this one finishes.
     TILE_DEVICE void prefetch() {
-        const Work<Config> work{args.tiling.item(Place::first_item())};
+        work.find(args, Place::first_item());
         Config::for_each_product(args, [&](u32 depth_tiles, auto left, auto right) {
             _Pragma("unroll 1") for (u32 k = 0; k < smaller<u32>(depth_tiles, Config::STAGES); ++k) {
                 const auto fetch = [](const TensorMap* map, auto corner, u32) { tma_prefetch(map, corner); };
-                own_boxes<Left, Place::ACROSS>(left, Place::column(), work, work.row(), k, fetch);
-                own_boxes<Right, Place::DOWN>(right, Place::row(), work, work.column(Config::run(args), 0), k, fetch);
+                const u32 depth = work.depth_part() * depth_tiles + k;
+                own_boxes<Left, Place::ACROSS>(left, Place::column(), work, work.row(), depth, fetch);
+                own_boxes<Right, Place::DOWN>(right, Place::row(), work, work.column(Config::run(args), 0), depth, fetch);
             }
         });
     }
 
     TILE_DEVICE void load_tile(const Work<Config>& work, u32 run, u32 tile) {
         Config::for_each_product(args, [&](u32 depth_tiles, auto left, auto right) {
-            _Pragma("unroll 1") for (u32 k = 0; k < depth_tiles; ++k, stage.advance()) {
+            const u32 first = work.depth_part() * depth_tiles;
+            _Pragma("unroll 1") for (u32 k = first; k < first + depth_tiles; ++k, stage.advance()) {
                 mbarrier_wait(stage.emptied(), stage.parity ^ 1);
-                mbarrier_arrive_expecting(stage.filled(), stage.BYTES);
+                mbarrier_arrive_expecting(stage.filled(), brings_positions(k) ? stage.BYTES : Left::VALUE_BYTES + Right::VALUE_BYTES);
                 own_boxes<Left, Place::ACROSS>(left, Place::column(), work, work.row(), k,
                                                copy<Place::ACROSS>(stage.left(), Place::same_row()));
                 own_boxes<Right, Place::DOWN>(right, Place::row(), work, work.column(run, tile), k,
@@ -57,6 +60,9 @@ struct Producer {
             }
         });
     }
+
+    // The narrowest box holds the positions for 128 elements of K, which may be two stages.
+    TILE_DEVICE static bool brings_positions(u32 k) { return k * Config::DEPTH % 128 == 0; }
 
     template <u32 SHARERS>
     TILE_DEVICE auto copy(u32 destination, u16 blocks) const {
@@ -70,13 +76,17 @@ struct Producer {
     template <class Operand, u32 SHARERS, class Parts, class Move>
     TILE_DEVICE static void own_boxes(Parts parts, u32 sharer, const Work<Config>& work, i32 first, u32 k, Move move) {
         constexpr int BOXES = Operand::EXTENT / Operand::BOX;
-        const i32 depth = k * Config::DEPTH;
+        const i32 depth = k * Config::DEPTH / (Operand::SPARSE ? 2 : 1);
         parts([&](int part, auto tensor) {
             const auto move_box = [&](i32 offset) {
-                const i32 position = first + offset;
-                const auto corner = Operand::K_MAJOR ? tensor.corner(depth, position, work.item.batch)
-                                                     : tensor.corner(position, depth, work.item.batch);
-                move(tensor.map, corner, (part * Operand::EXTENT + offset) * 128);
+                const i32 position = first + offset, line = part * Operand::EXTENT + offset;
+                const u32* batch = work.item.batch;
+                move(tensor.map, Operand::K_MAJOR ? tensor.corner(depth, position, batch) : tensor.corner(position, depth, batch),
+                     line * Operand::LINE_BYTES);
+                if constexpr (Operand::SPARSE) {
+                    const auto corner = tensor.corner(tensor.first_position + depth / 4, position, batch);
+                    if (brings_positions(k)) move(tensor.positions.map, corner, Operand::VALUE_BYTES + line * 16);
+                }
             };
             TILE_UNROLL for (int box = 0; box < BOXES; box += BOXES % SHARERS ? 1 : SHARERS) {
                 if constexpr (BOXES % SHARERS == 0) move_box((box + sharer) * Operand::BOX);

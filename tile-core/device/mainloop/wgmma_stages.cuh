@@ -9,23 +9,31 @@
 namespace tile {
 
 // One operand's share of a stage: `PARTS` tensors side by side, each `EXTENT` positions of M or N by 128 bytes of K.
-// TMA brings it in boxes of `BOX` positions.
-template <int PARTS_, int EXTENT_, int BOX_, bool K_MAJOR_>
+// TMA brings it in boxes of `BOX` positions. A sparse one has half the values, followed by 16 bytes of their positions.
+template <int PARTS_, int EXTENT_, int BOX_, bool K_MAJOR_, bool SPARSE_>
 struct OperandTile {
     static constexpr int PARTS = PARTS_, EXTENT = EXTENT_, BOX = BOX_;
-    static constexpr bool K_MAJOR = K_MAJOR_;
-    static constexpr u32 BYTES = PARTS * EXTENT * 128;
+    static constexpr bool K_MAJOR = K_MAJOR_, SPARSE = SPARSE_;
+    static constexpr u32 LINE_BYTES = SPARSE ? 64 : 128, VALUE_BYTES = PARTS * EXTENT * LINE_BYTES;
+    static constexpr u32 POSITION_BYTES = SPARSE ? PARTS * EXTENT * 16 : 0, BYTES = VALUE_BYTES + POSITION_BYTES;
 
     // The descriptor of the tile at `address`.
     TILE_DEVICE static u64 descriptor(u32 address) {
-        if constexpr (K_MAJOR) return wgmma_descriptor<128>(address, 16, 8 * 128);
+        if constexpr (K_MAJOR) return wgmma_descriptor<LINE_BYTES>(address, 16, 8 * LINE_BYTES);
         else return wgmma_descriptor<2 * BOX>(address, BOX * 128, 8 * 2 * BOX);
     }
 
-    // What to add to it for the positions from `first` on, in the `quarter`th instruction along K.
+    // What to add to it for the positions from `first` on, from the `quarter`th quarter of the stage's depth on.
     TILE_DEVICE static constexpr u32 advance(int first, int quarter) {
-        return (first * 128 + quarter * (K_MAJOR ? 32 : 16 * 2 * BOX)) / 16;
+        return (first * LINE_BYTES + quarter * (K_MAJOR ? LINE_BYTES / 4 : 16 * 2 * BOX)) / 16;
     }
+};
+
+// The values of a 2:4 sparse tensor, and its rows as bytes, in which the positions start at `first_position`.
+template <class Tensor>
+struct MappedSparse : Tensor {
+    Tensor positions;
+    u32 first_position;
 };
 
 // A place in the ring of stages.
@@ -77,6 +85,16 @@ template <class Config>
 struct Work {
     Item<Config::BATCH_RANK> item;
 
+    // Moves to an item, unless there are not that many.
+    template <class Arguments>
+    TILE_DEVICE bool find(const Arguments& args, u32 number) {
+        if (number >= args.tiling.items) return false;
+        item = args.tiling.item(number);
+        return true;
+    }
+
+    // The parts of a split K are the innermost batch dimension.
+    TILE_DEVICE u32 depth_part() const { return Config::SPLITS ? item.batch[Config::BATCH_RANK - Config::SPLITS] : 0; }
     TILE_DEVICE u32 row_part() const { return item.row * Config::CLUSTER_ROWS + ClusterPlace<Config>::row(); }
     TILE_DEVICE u32 column_part() const { return item.column * Config::CLUSTER_COLUMNS + ClusterPlace<Config>::column(); }
     TILE_DEVICE i32 row() const { return row_part() * Config::Left::EXTENT; }

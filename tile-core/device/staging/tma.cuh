@@ -15,31 +15,44 @@ struct OutputRing {
     template <class Block>
     TILE_DEVICE OutputRing(const Block& block) : slots(block.staging_area() + block.consumer_warp * SLOTS * SLOT_BYTES) {}
 
-    template <class T, class Block, class Tensor, class Value, int REGISTERS>
-    TILE_DEVICE void store(const Block& block, Tensor tensor, int i0, int j0, const Value (&fragment)[2][REGISTERS]) {
-        u8* const box = slots + next * SLOT_BYTES;
+    template <class Box, class Fragment>
+    TILE_DEVICE Box fill(u32 lane, const Fragment& fragment) {
+        const Box box{slots + next * SLOT_BYTES, lane};
         next = (next + 1) % SLOTS;
         tma_wait_read<SLOTS - 1>();
         sync_warp();
-        StagedBox<T, 4 * REGISTERS>::write(box, block.lane, fragment);
+        box.write(fragment);
+        return box;
+    }
+
+    // Sends the box that was just filled to `row`, `column` of a tensor.
+    template <class Box, class Tensor>
+    TILE_DEVICE void send(const Box& box, Tensor tensor, i32 row, i32 column, const u32* batch) const {
         fence_async_proxy();
         sync_warp();
         if (elect_one()) {
-            const auto corner = tensor.corner(block.own_column() + 4 * j0, block.own_row() + 32 * i0, block.work.item.batch);
-            tma_store(tensor.map, corner, shared_address(box));
+            tma_store(tensor.map, tensor.corner(column, row, batch), shared_address(box.bytes));
             tma_commit();
         }
+    }
+
+    // Does the same with ordinary stores, where TMA cannot. The tensor ends at `rows`, `columns`.
+    template <int VECTOR, class Box, class T>
+    TILE_DEVICE void copy(const Box& box, T* tensor, i64 stride, i32 row, i32 column, i32 rows, i32 columns) const {
+        sync_warp();
+        box.template copy_to<VECTOR>(tensor + row * stride + column, stride, rows - row, columns - column);
+        // An empty group keeps one group for each slot.
+        if (elect_one()) tma_commit();
     }
 
     // Shared memory must outlast the copies that read it.
     TILE_DEVICE void drain() const { tma_wait_read<0>(); }
 };
 
-// The boxes through which one input reaches a warp, up to `SLOTS` steps ahead of their use. A tile has `BANDS` steps
-// down its rows and `STEPS` in all. The input's columns repeat every `CYCLE`, unless that is 0.
-template <class T, class Tensor, int COLUMNS, int BANDS, int STEPS, int SLOTS, u32 CYCLE>
+// The boxes through which one input reaches a warp, up to `SLOTS` steps ahead of their use. A tile has `DOWN` steps
+// along its rows and `STEPS` in all. The input's columns repeat every `CYCLE`, unless that is 0.
+template <class Box, class Tensor, int DOWN, int STEPS, int SLOTS, u32 CYCLE>
 struct InputRing {
-    using Box = StagedBox<T, COLUMNS>;
     Tensor tensor;
     u8* slots;
     u32 barriers, parities = 0;
@@ -49,9 +62,10 @@ struct InputRing {
         : tensor(tensor),
           slots(block.staging_area() + offset + block.consumer_warp * SLOTS * Box::BYTES),
           barriers(shared_address(block.staging_area()) + barrier_offset + block.consumer_warp * SLOTS * 8) {
-        if (block.lane < SLOTS) mbarrier_init(barriers + 8 * block.lane, 1);
-        fence_async_proxy();
-        sync_warp();
+        if (elect_one()) {
+            TILE_UNROLL for (int slot = 0; slot < SLOTS; ++slot) mbarrier_init(barriers + 8 * slot, 1);
+            fence_async_proxy();
+        }
     }
 
     // Fills the ring, and sends the rest of the tile to L2, so that refills are quick.
@@ -61,27 +75,28 @@ struct InputRing {
         if (!elect_one()) return;
         TILE_UNROLL for (int step = 0; step < STEPS; ++step) {
             if (step < SLOTS) request(block, step);
-            else if (CYCLE == 0 || step / BANDS * COLUMNS < CYCLE) tma_prefetch(tensor.map, corner(block, step));
+            else if (CYCLE == 0 || step / DOWN * Box::COLUMNS < CYCLE) tma_prefetch(tensor.map, corner(block, step));
         }
     }
 
-    template <class Block>
-    TILE_DEVICE void load(const Block& block, int i0, int j0, T (&fragment)[2][COLUMNS / 4]) {
-        const int step = j0 * 4 / COLUMNS * BANDS + i0 / 2, slot = step % SLOTS;
+    template <class Block, class Fragment>
+    TILE_DEVICE void load(const Block& block, int step, Fragment& fragment) {
+        const int slot = step % SLOTS;
         mbarrier_wait(barriers + 8 * slot, parities >> slot & 1);
         parities ^= 1 << slot;
-        Box::read(slots + slot * Box::BYTES, block.lane, fragment);
+        Box{slots + slot * Box::BYTES, block.lane}.read(fragment);
         if (step + SLOTS < STEPS) {
             sync_warp();
             if (elect_one()) request(block, step + SLOTS);
         }
     }
 
+    // A warp's boxes touch along B, and are a band apart along A.
     template <class Block>
     TILE_DEVICE auto corner(const Block& block, int step) const {
-        u32 column = block.own_column() + step / BANDS * COLUMNS;
+        u32 column = block.warp_column() + step / DOWN * (Block::SWAPPED ? 64 : Box::COLUMNS);
         if constexpr (CYCLE != 0) column %= CYCLE;
-        return tensor.corner(column, block.own_row() + step % BANDS * 64, block.work.item.batch);
+        return tensor.corner(column, block.warp_row() + step % DOWN * (Block::SWAPPED ? Box::ROWS : 64), block.work.item.batch);
     }
 
     template <class Block>

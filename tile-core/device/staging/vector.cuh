@@ -38,8 +38,8 @@ struct StagedVector {
 
     template <class Block, int REGISTERS>
     TILE_DEVICE void load(const Block& block, int j0, T (&fragment)[1][REGISTERS]) const {
-        const auto* pairs = reinterpret_cast<const Pair<T>*>(buffers + current * COLUMNS) + block.lane % 4;
-        TILE_UNROLL for (int dj = 0; dj < REGISTERS; dj += 2) read_pair(pairs[(j0 + dj) * 2], &fragment[0][dj]);
+        const T* own = buffers + current * COLUMNS + block.lane % 4 * 2;
+        TILE_UNROLL for (int dj = 0; dj < REGISTERS; dj += 2) read_pair(own + (j0 + dj) * 4, fragment[0][dj], fragment[0][dj + 1]);
     }
 };
 

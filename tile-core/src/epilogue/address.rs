@@ -13,10 +13,16 @@ pub fn stride(access: &Access, term: &Term, builder: &mut KernelBuilder) -> Stri
         Source::Column => "column".into(),
         Source::Depth => "depth".into(),
         Source::Value(_) => "index".into(),
-        Source::RowPart | Source::ColumnPart => "part".into(),
+        Source::RowPart | Source::ColumnPart | Source::DepthPart => "part".into(),
     };
     let name = format!("{}_{along}_stride", builder.buffer_name(access.buffer));
     if term.stride == 1 { "1".into() } else { builder.pass_size(&name, term.stride) }
+}
+
+/// The expression for the stride along `source`: 0 if the access does not depend on it.
+pub fn stride_along(access: &Access, source: Source, builder: &mut KernelBuilder) -> String {
+    let term = access.terms.iter().find(|term| term.coordinate.source == source);
+    term.map_or("0".into(), |term| stride(access, term, builder))
 }
 
 /// The expression for the address of the block's batch entry: the terms of the batch dimensions, and no others.
@@ -70,6 +76,7 @@ impl Phases<'_> {
             Source::Value(value) => self.at(value),
             Source::RowPart => "i64(block.row_part())".into(),
             Source::ColumnPart => "i64(block.column_part())".into(),
+            Source::DepthPart => "i64(block.depth_part())".into(),
             Source::Depth => unreachable!("only a product's operands have depth"),
         };
         stepped(position, &coordinate.steps)

@@ -40,6 +40,8 @@ pub struct Phases<'a> {
     pub program: &'a Program,
     pub layout: Layout,
     pub coverage: Coverage,
+    /// Whether some tile reaches past the last column. A main loop that adds tiles of padding must set it.
+    pub pads_columns: bool,
     /// Each value's span, widened to what the layout can exploit.
     pub(super) spans: Vec<Span>,
     /// The number of sweeps that must end before each value is known.
@@ -63,8 +65,17 @@ pub(super) struct Sweep {
 impl<'a> Phases<'a> {
     pub fn new(program: &'a Program, layout: Layout, coverage: Coverage) -> Result<Self, Unsupported> {
         let (spans, levels, sweeps) = Default::default();
-        let mut phases =
-            Self { program, layout, coverage, spans, levels, sweeps, kept: vec![None; program.values.len()] };
+        let pads_columns = !program.domain.columns.is_multiple_of(layout.columns.extent() as usize);
+        let mut phases = Self {
+            program,
+            layout,
+            coverage,
+            pads_columns,
+            spans,
+            levels,
+            sweeps,
+            kept: vec![None; program.values.len()],
+        };
         for id in program.ids() {
             phases.classify(id)?;
         }

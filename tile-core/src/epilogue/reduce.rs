@@ -5,7 +5,7 @@ use super::Phases;
 use super::phases::AFTER_WALK;
 use super::sweep::SweepCode;
 use super::value::apply;
-use crate::element::Number;
+use crate::element::{ElementType, Number};
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::graph::Over;
 use crate::layout::Digits;
@@ -31,10 +31,16 @@ impl Scope {
 pub(super) fn state_bytes(program: &Program, reduce: &Reduce) -> u32 {
     let value = program[reduce.input].element.bytes().max(4) as u32;
     match reduce.kind {
-        Reduction::ArgMax | Reduction::ArgMin => 16,
+        Reduction::ArgMax | Reduction::ArgMin => 2 * value.max(position_type(program).bytes() as u32),
         Reduction::LogSumExp => 2 * value,
         _ => value,
     }
+}
+
+/// The narrowest type that holds any position, padding included.
+fn position_type(program: &Program) -> ElementType {
+    let fits = i32::try_from(program.domain.rows.max(program.domain.columns)).is_ok();
+    if fits { ElementType::U32 } else { ElementType::I64 }
 }
 
 impl Phases<'_> {
@@ -135,7 +141,9 @@ impl Phases<'_> {
             code.line(&function("exponential", ScalarOp::Exp, &[(element, "a")]));
             code.line(&function("logarithm", ScalarOp::Ln, &[(element, "a")]));
         }
-        emit!(code, "}};\nusing State{0} = {state}<Operations{0}>;", id.0);
+        let position =
+            kind.extreme().map(|_| format!(", u{}", 8 * position_type(self.program).bytes())).unwrap_or_default();
+        emit!(code, "}};\nusing State{0} = {state}<Operations{0}{position}>;", id.0);
         emit!(code, "static_assert(sizeof(State{}) == {});\n", id.0, state_bytes(self.program, self.reduce(id)));
         code
     }
@@ -159,8 +167,9 @@ impl Phases<'_> {
             emit!(parts.before_columns, "State{number} state{number}[{columns}];");
             emit!(parts.before_step, "{element} folded{number}[{columns}][{rows}];");
             emit!(parts.element, "folded{number}[dj][di] = {input};");
+            emit!(code, "mask_padding<Rows, State{number}>(folded{number}, i0, rows_left);");
             code.unrolled("dj", columns, 1);
-            emit!(code, "absorb<Rows, {rows}>(state{number}[dj], folded{number}[dj], i0, row, rows_left);");
+            emit!(code, "state{number}[dj].absorb<Rows, {rows}>(folded{number}[dj], row + Rows::offset(i0));");
             code.close(1);
             return self.emit_scatter(id, &mut parts.after_columns);
         }
@@ -171,15 +180,16 @@ impl Phases<'_> {
             unreachable!("runs join to a run")
         };
         let wanted = reduce.position.map(|position| format!(", {}", self.at(position))).unwrap_or_default();
-        let whole_tiles = self.program.domain.columns.is_multiple_of(self.layout.columns.extent() as usize);
-        let left = if whole_tiles && self.levels[id.0] != AFTER_WALK { "ALL_INSIDE" } else { "columns_left" };
         emit!(parts.before_step, "{element} folded{number}[{rows}][{columns}];");
         emit!(parts.element, "folded{number}[di][dj] = {input};");
+        if self.pads_columns {
+            emit!(code, "mask_padding<Columns, State{number}>(folded{number}, j0, columns_left);");
+        }
         code.unrolled("di", rows, 1);
         code.unrolled("dj", columns, chunk as u32);
         emit!(code, "const int i = i0 + di, j = j0 + dj;");
         let state = format!("state{number}{}", self.coarse_index(span));
-        emit!(code, "absorb<Columns, {chunk}>({state}, folded{number}[di] + dj, j, column, {left}{wanted});");
+        emit!(code, "{state}.absorb<Columns, {chunk}>(folded{number}[di] + dj, column + Columns::offset(j){wanted});");
         code.close(2);
     }
 

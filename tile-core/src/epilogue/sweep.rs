@@ -39,11 +39,12 @@ impl Sweeper<'_, '_> {
                 emit!(parts.element, "kept{0}[i][j] = v{0};", id.0);
             }
         }
-        for &position in &sweep.stores {
-            self.store(position, &phases.program.stores[position], &mut parts);
-        }
+        // Reductions come first, since they free their registers at once.
         for &id in &sweep.reductions {
             phases.emit_absorb(id, step, &mut parts);
+        }
+        for &position in &sweep.stores {
+            self.store(position, &phases.program.stores[position], &mut parts);
         }
 
         code.unrolled("j0", columns, step[1]);

@@ -14,15 +14,15 @@ pub(super) struct Planner<'a> {
     pub workspace: &'a mut Workspace,
 }
 
-/// What a planner makes of one program: a launch, simpler programs to plan in its place, or a launch and then those.
+/// What a planner makes of one program: launches, and simpler programs that are still to be planned after them.
 pub(super) struct Outcome {
-    pub launch: Option<Launch>,
+    pub launches: Vec<Launch>,
     pub remaining: Vec<Program>,
 }
 
 impl Outcome {
     pub fn replaced_by(programs: Vec<Program>) -> Self {
-        Self { launch: None, remaining: programs }
+        Self { launches: Vec::new(), remaining: programs }
     }
 }
 
@@ -32,9 +32,9 @@ impl Planner<'_> {
         let mut launches = Vec::new();
         programs.reverse();
         while let Some(program) = programs.pop() {
-            let Outcome { launch, remaining } = self.plan(program)?;
-            launches.extend(launch);
-            programs.extend(remaining.into_iter().rev());
+            let outcome = self.plan(program)?;
+            launches.extend(outcome.launches);
+            programs.extend(outcome.remaining.into_iter().rev());
         }
         Ok(launches)
     }
@@ -44,9 +44,6 @@ impl Planner<'_> {
         if !program.accumulators.is_empty() && multistage::accepts(&program, self.problem, pinned) {
             return multistage::plan(self, &program);
         }
-        if program.operands().any(Access::is_sparse) {
-            return Ok(Outcome::replaced_by(program.densified(self.workspace)?));
-        }
         if let Some(selection) = pinned {
             program
                 .products()
@@ -54,6 +51,9 @@ impl Planner<'_> {
         }
         if self.problem.target == Target::Sm90 && !program.accumulators.is_empty() && hopper::accepts(&program) {
             return hopper::plan(self, &program);
+        }
+        if program.operands().any(Access::is_sparse) {
+            return Ok(Outcome::replaced_by(program.densified(self.workspace)?));
         }
         if program.accumulators.is_empty() { self.plan_memory(&program) } else { self.plan_simt(&program) }
     }

@@ -52,7 +52,7 @@ impl Planner<'_> {
     /// Settles on a cover, and on the launch that was made of it.
     pub(super) fn accept(&mut self, cover: Cover, launch: Launch) -> Outcome {
         *self.workspace = cover.workspace;
-        Outcome { launch: Some(launch), remaining: cover.finishing }
+        Outcome { launches: vec![launch], remaining: cover.finishing }
     }
 }
 

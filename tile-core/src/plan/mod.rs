@@ -1,6 +1,7 @@
 //! Decides how a graph runs on one device for one set of sizes.
 
 mod display;
+mod fixup;
 mod gpu;
 mod grid;
 mod hopper;
@@ -16,6 +17,7 @@ use crate::PlanError;
 use crate::emit::DeviceKernel;
 use crate::graph::Graph;
 use crate::program::{Program, Workspace, fuse};
+use crate::schedule::Pipeline;
 use crate::target::Target;
 
 /// The launches that compute a kernel, in order.
@@ -37,6 +39,14 @@ pub struct Launch {
     pub kernel: Option<DeviceKernel>,
     /// The schedule, as labelled lines for people.
     pub details: Vec<(&'static str, String)>,
+    /// Pipelines that a tuner should try for it, the most promising first.
+    pub alternatives: Vec<Pipeline>,
+}
+
+impl Launch {
+    fn new(program: Program, kernel: DeviceKernel, details: Vec<(&'static str, String)>) -> Self {
+        Self { program, kernel: Some(kernel), details, alternatives: Vec::new() }
+    }
 }
 
 impl Plan {
@@ -51,7 +61,7 @@ impl Plan {
                 dense?
                     .into_iter()
                     .flatten()
-                    .map(|program| Launch { program, kernel: None, details: Vec::new() })
+                    .map(|program| Launch { program, kernel: None, details: Vec::new(), alternatives: Vec::new() })
                     .collect()
             }
             _ => gpu::Planner { graph, problem, workspace: &mut workspace }.plan_all(programs)?,

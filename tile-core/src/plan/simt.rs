@@ -10,7 +10,7 @@ use crate::emit::{Code, Geometry, KernelBuilder, emit};
 use crate::epilogue::{self, Phases, address};
 use crate::iterator::vector_width;
 use crate::layout::{Digits, Holder, Layout};
-use crate::program::{Access, Program, Source};
+use crate::program::{Program, Source};
 use crate::scalar::{Precision, ScalarOp};
 use crate::schedule::simt::{Schedule, THREADS};
 
@@ -108,7 +108,7 @@ impl Planner<'_> {
         let mut details =
             vec![("pipeline", format!("product without tensor cores, {} of K at a time", schedule.depth))];
         details.extend(grid.details());
-        Ok(Launch { program: phases.program.clone(), kernel: Some(kernel), details })
+        Ok(Launch::new(phases.program.clone(), kernel, details))
     }
 }
 
@@ -160,7 +160,8 @@ fn emit_segment(
             let (along, length) = if along_depth { (Source::Depth, segment.depth) } else { (source, extent) };
             let width = vector_width(access, along).unwrap_or(1).min(16 / schedule.sum_bytes);
             let (element, ragged) = (access.element, !length.is_multiple_of(width as usize));
-            let [line_stride, depth_stride] = [source, Source::Depth].map(|source| stride(access, source, builder));
+            let [line_stride, depth_stride] =
+                [source, Source::Depth].map(|source| address::stride_along(access, source, builder));
             let data = address::batch_pointer(access, builder);
             arguments.push(format!(
                 "SimtOperand<Product, {element}, {lines}, {place}, {along_depth}, {width}, {ragged}>\
@@ -170,9 +171,4 @@ fn emit_segment(
         }
     }
     emit!(code, "sums.add({});", arguments.join(",\n"));
-}
-
-fn stride(access: &Access, source: Source, builder: &mut KernelBuilder) -> String {
-    let term = access.terms.iter().find(|term| term.coordinate.source == source);
-    term.map_or("0".into(), |term| address::stride(access, term, builder))
 }

@@ -63,6 +63,8 @@ pub enum Source {
     RowPart,
     /// Which part of the columns a partial reduction over columns covered.
     ColumnPart,
+    /// Which part of a split K the accumulators were summed over.
+    DepthPart,
 }
 
 /// A change to a coordinate.

@@ -78,7 +78,9 @@ impl Coordinate {
             Source::Row => Span { rows: run, ..Span::UNIFORM },
             Source::Column => Span { columns: run, ..Span::UNIFORM },
             Source::Value(value) => spans[value.0],
-            Source::Batch(_) | Source::Depth | Source::RowPart | Source::ColumnPart => Span::UNIFORM,
+            Source::Batch(_) | Source::Depth | Source::RowPart | Source::ColumnPart | Source::DepthPart => {
+                Span::UNIFORM
+            }
         }
     }
 }

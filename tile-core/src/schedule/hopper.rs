@@ -14,7 +14,14 @@ pub const MAX_STAGES: u32 = 16;
 /// The shared memory set aside for barriers, which also keeps the stages aligned to their swizzle.
 pub const BARRIER_BYTES: u32 = 1024;
 
-/// Every choice for one launch of the Hopper main loop.
+/// The bytes of positions that a stage holds for each line of a sparse operand: the narrowest TMA box.
+pub const POSITION_BYTES: u32 = 16;
+/// The most blocks in a cluster.
+pub const MAX_CLUSTER: u32 = 8;
+/// The most parts that K is split into.
+pub const MAX_SPLITS: u32 = 256;
+
+/// Every choice for one launch of the Hopper main loop that its source depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Schedule {
     /// The rows and columns that a block multiplies at once. Products that share an operand divide them.
@@ -25,9 +32,20 @@ pub struct Schedule {
     pub cluster: [u32; 2],
     /// How the two consumer warpgroups share the work.
     pub consumers: Consumers,
+    /// Whether wgmma's first operand, A, is the product's right one.
+    pub swapped: bool,
+    /// Whether A is 2:4 sparse.
+    pub sparse: bool,
+    /// Whether each stage's sums start from zero and are added in registers.
+    pub promotes: bool,
 }
 
 impl Schedule {
+    /// Turns what belongs to rows and columns into what belongs to wgmma's A and B, or back.
+    pub const fn oriented<T: Copy>(&self, [first, second]: [T; 2]) -> [T; 2] {
+        if self.swapped { [second, first] } else { [first, second] }
+    }
+
     /// The warpgroups that work on one tile.
     pub const fn warpgroups_per_tile(&self) -> u32 {
         match self.consumers {
@@ -36,14 +54,33 @@ impl Schedule {
         }
     }
 
-    /// The accumulator registers of each consumer thread.
-    pub const fn accumulator_registers(&self) -> u32 {
-        self.tile[0] * self.tile[1] / (128 * self.warpgroups_per_tile())
+    /// What the tile's rows and its columns must be multiples of.
+    pub const fn multiples(&self) -> [u32; 2] {
+        self.oriented([WGMMA_ROWS * self.warpgroups_per_tile(), 16])
+    }
+
+    /// The positions of B in one wgmma: all of the tile's, or half if the sums of so many could not be promoted.
+    pub const fn instruction_width(&self) -> u32 {
+        let width = self.oriented(self.tile)[1];
+        if self.promotes && width > MAX_ACCUMULATOR_REGISTERS && width.is_multiple_of(128) { width / 2 } else { width }
+    }
+
+    /// The registers in which each consumer thread sums.
+    pub const fn registers(&self) -> u32 {
+        let partial = if self.promotes { self.instruction_width() / 2 } else { 0 };
+        self.tile[0] * self.tile[1] / (128 * self.warpgroups_per_tile()) + partial
+    }
+
+    /// The shared memory that the left and the right operand take of one stage.
+    pub const fn operand_bytes(&self) -> [u32; 2] {
+        let [a, b] = self.oriented(self.tile);
+        let line = if self.sparse { STAGE_DEPTH_BYTES / 2 + POSITION_BYTES } else { STAGE_DEPTH_BYTES };
+        self.oriented([a * line, b * STAGE_DEPTH_BYTES])
     }
 
     /// The shared memory of one stage.
     pub const fn stage_bytes(&self) -> u32 {
-        (self.tile[0] + self.tile[1]) * STAGE_DEPTH_BYTES
+        self.operand_bytes()[0] + self.operand_bytes()[1]
     }
 
     /// The shared memory of the whole block, if its epilogue needs `epilogue_bytes`.
@@ -53,33 +90,33 @@ impl Schedule {
 
     /// Checks the schedule against the instructions and against a card with `shared_limit` bytes for a block.
     pub const fn check(&self, epilogue_bytes: u32, shared_limit: u32) -> Result<(), Violation> {
-        let [rows, columns] = self.tile;
-        let step = WGMMA_ROWS * self.warpgroups_per_tile();
+        let ([rows, columns], [row_step, column_step]) = (self.tile, self.multiples());
         require!(
-            rows > 0 && rows <= 256 && rows % step == 0,
+            rows > 0 && rows <= 256 && rows % row_step == 0,
             Tile,
             "the tile has {} rows; these consumers need a multiple of {}, up to 256",
             rows,
-            step
+            row_step
         );
         require!(
-            columns > 0 && columns <= 256 && columns % 16 == 0,
+            columns > 0 && columns <= 256 && columns % column_step == 0,
             Tile,
-            "the tile has {} columns; wgmma needs a multiple of 16, up to 256",
-            columns
+            "the tile has {} columns; wgmma needs a multiple of {}, up to 256",
+            columns,
+            column_step
         );
         require!(
-            self.accumulator_registers() <= MAX_ACCUMULATOR_REGISTERS,
+            self.registers() <= MAX_ACCUMULATOR_REGISTERS,
             Tile,
             "a {}x{} tile needs {} accumulator registers in each thread; at most {} fit",
             rows,
             columns,
-            self.accumulator_registers(),
+            self.registers(),
             MAX_ACCUMULATOR_REGISTERS
         );
         let [down, across] = self.cluster;
         require!(
-            down > 0 && across > 0 && down.saturating_mul(across) <= 8,
+            down > 0 && across > 0 && down.saturating_mul(across) <= MAX_CLUSTER,
             Cluster,
             "a cluster of {}x{} blocks is impossible; it must have 1 to 8",
             down,
@@ -109,38 +146,55 @@ impl Schedule {
 
 /// Checks the least demanding schedule that agrees with `pipeline`.
 pub(super) const fn check_pipeline(pipeline: &Pipeline) -> Result<(), Violation> {
-    let [rows, columns, depth] = match pipeline.tile {
-        Some(tile) => tile,
-        None => [128, 16, 64],
-    };
+    let depth = if let Some([.., depth]) = pipeline.tile { depth } else { 64 };
     require!(
         matches!(depth, 32 | 64 | 128),
         Tile,
         "the tile's depth is {}; Sm90 takes 128 bytes of K at a time, which is 64 for 16-bit operands",
         depth
     );
+    if let Some(splits) = pipeline.splits {
+        require!(
+            splits > 0 && splits <= MAX_SPLITS,
+            Splits,
+            "K cannot be split {} ways; it can be 1 to {}",
+            splits,
+            MAX_SPLITS
+        );
+    }
+    match pipeline.swapped {
+        Some(swapped) => check_oriented(pipeline, swapped),
+        None if check_oriented(pipeline, true).is_ok() => Ok(()),
+        None => check_oriented(pipeline, false),
+    }
+}
+
+const fn check_oriented(pipeline: &Pipeline, swapped: bool) -> Result<(), Violation> {
+    let (stages, cluster) = (if let Some(stages) = pipeline.stages { stages } else { 2 }, [1, 1]);
+    let consumers = Consumers::Cooperative;
+    let mut schedule = Schedule { tile: [0, 0], stages, cluster, consumers, swapped, sparse: false, promotes: false };
+    schedule.tile = if let Some([rows, columns, _]) = pipeline.tile { [rows, columns] } else { schedule.multiples() };
+    let [a, b] = schedule.oriented(schedule.tile);
     if let Some(selection) = pipeline.mma {
         if let Err(violation) = selection.on(Target::Sm90) {
             return Err(violation);
         }
         let width = selection.shape[1];
         require!(
-            pipeline.tile.is_none() || columns == width,
+            pipeline.tile.is_none() || b == width,
             Tile,
             "the tile has {} columns; the selected wgmma needs {}",
-            columns,
+            b,
             width
         );
     }
-    let schedule = Schedule {
-        tile: [rows, columns],
-        stages: if let Some(stages) = pipeline.stages { stages } else { 2 },
-        cluster: if let Some(cluster) = pipeline.cluster { cluster } else { [1, 1] },
-        consumers: match pipeline.consumers {
-            Some(consumers) => consumers,
-            None if rows % (2 * WGMMA_ROWS) == 0 => Consumers::Cooperative,
-            None => Consumers::PingPong,
-        },
+    if let Some(cluster) = pipeline.cluster {
+        schedule.cluster = cluster;
+    }
+    schedule.consumers = match pipeline.consumers {
+        Some(consumers) => consumers,
+        None if a % (2 * WGMMA_ROWS) == 0 => Consumers::Cooperative,
+        None => Consumers::PingPong,
     };
     schedule.check(0, Target::Sm90.limits().shared_bytes)
 }

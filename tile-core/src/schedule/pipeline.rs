@@ -20,6 +20,11 @@ pub struct Pipeline {
     pub cluster: Option<[u32; 2]>,
     /// How Hopper's consumer warpgroups share the work.
     pub consumers: Option<Consumers>,
+    /// Whether Hopper's wgmma takes the right operand as its first, so that a tile's rows come in steps of 16.
+    pub swapped: Option<bool>,
+    /// The most parts that Hopper splits K into. It stays whole for a sum of products, or if the epilogue needs more
+    /// than 128 columns of a row at once.
+    pub splits: Option<u32>,
     /// The thread map of a kernel with no product.
     pub iterator: Option<ThreadMap>,
     /// Whether this pins a [`BatchedTransposePipeline`](crate::transpose::BatchedTransposePipeline), whose tile is
@@ -58,6 +63,8 @@ impl Pipeline {
             stages: None,
             cluster: None,
             consumers: None,
+            swapped: None,
+            splits: None,
             iterator: None,
             transpose: false,
             pad: None,
@@ -89,6 +96,16 @@ impl Pipeline {
     /// Fixes how consumers share the work.
     pub const fn consumers(self, consumers: Consumers) -> Self {
         Self { consumers: Some(consumers), ..self }
+    }
+
+    /// Fixes whether the operands are swapped.
+    pub const fn swapped(self, swapped: bool) -> Self {
+        Self { swapped: Some(swapped), ..self }
+    }
+
+    /// Fixes the most parts that K is split into.
+    pub const fn splits(self, splits: u32) -> Self {
+        Self { splits: Some(splits), ..self }
     }
 
     /// Fixes the thread map.
@@ -135,6 +152,8 @@ impl Pipeline {
             target => {
                 require!(self.cluster.is_none(), Cluster, "only Sm90 has clusters");
                 require!(self.consumers.is_none(), Consumers, "only Sm90 has consumer warpgroups");
+                require!(self.swapped.is_none(), Swapped, "only Sm90 takes `swapped`");
+                require!(self.splits.is_none(), Splits, "only Sm90 splits K");
                 if let Some(target) = target { multistage::check_pipeline(self, target) } else { Ok(()) }
             }
         }

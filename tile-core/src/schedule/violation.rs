@@ -13,6 +13,8 @@ pub enum Key {
     Stages,
     Cluster,
     Consumers,
+    Swapped,
+    Splits,
     Iterator,
     Pad,
     Threads,

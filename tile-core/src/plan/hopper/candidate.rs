@@ -4,25 +4,28 @@ use super::operands::Operands;
 use super::staging::Staging;
 use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
-use crate::plan::products::Reach;
+use crate::plan::products::{EpilogueCost, Reach};
 use crate::program::Program;
-use crate::schedule::hopper::{BARRIER_BYTES, MAX_STAGES, Schedule, WGMMA_ROWS};
+use crate::schedule::hopper::{BARRIER_BYTES, MAX_CLUSTER, MAX_STAGES, Schedule, WGMMA_ROWS};
 use crate::schedule::{Consumers, Key, Pipeline, Violation, require};
 use crate::target::Limits;
 
 /// The registers that a consumer thread has, less those that hold its place in the work and in the stages.
-const FREE_REGISTERS: u32 = 240 - 22;
-/// More stages than this gain nothing, so the rest of shared memory goes to the epilogue.
-const ENOUGH_STAGES: u32 = 8;
+const FREE_REGISTERS: u32 = 240 - 18;
+/// Operands in flight beyond this gain nothing, so the rest of shared memory goes to the epilogue.
+const ENOUGH_STAGE_BYTES: u32 = 200 << 10;
+const CLUSTERS: [[u32; 2]; 6] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4]];
 
-/// A valid schedule, with all that follows from it.
+/// A valid tile, with all that follows from it.
 #[derive(Clone, Debug)]
 pub struct Candidate {
+    /// Its schedule with the first of `clusters`.
     pub schedule: Schedule,
+    /// The clusters that it may run in.
+    pub clusters: Vec<[u32; 2]>,
     /// The rows and columns of the domain in one tile.
     pub extents: [u32; 2],
     pub layout: Layout,
-    pub coverage: Coverage,
     pub staging: Staging,
     /// The shared memory through which one tile's reductions are combined.
     pub exchange_bytes: u32,
@@ -38,134 +41,133 @@ impl Candidate {
 
 /// The space of schedules for one program.
 pub struct Search<'a> {
-    pub program: &'a Program,
+    /// The program, with any number of parts wherever it leaves partial results.
+    pub program: Program,
     pub operands: &'a Operands,
     pub reach: Reach,
+    pub epilogue: EpilogueCost,
+    /// Whether the program stores partial sums over parts of K.
+    pub splits: bool,
     pub pipeline: Pipeline,
     pub limits: Limits,
 }
 
 impl Search<'_> {
-    /// The candidates that agree with the pipeline. With none, the error is the first rule that one broke, if any did;
-    /// otherwise it is the epilogue that no tile can hold.
+    pub fn coverage(&self) -> Coverage {
+        if self.reach.over_columns && !self.reach.holds_rows { Coverage::Walk } else { Coverage::Tile }
+    }
+
+    /// The candidates that agree with the pipeline. With none, the error is the first rule that one broke, unless some
+    /// were valid and it is the epilogue that no tile can hold.
     pub fn candidates(&self) -> Result<Vec<Candidate>, Option<Violation>> {
-        let (mut candidates, mut violation) = (Vec::new(), None);
-        let modes =
-            self.pipeline.consumers.map_or(vec![Consumers::Cooperative, Consumers::PingPong], |mode| vec![mode]);
-        let mut unsupported = false;
-        for consumers in modes {
-            for tile in self.tiles() {
-                for cluster in self.clusters(tile) {
-                    match self.candidate(Schedule { tile, stages: 2, cluster, consumers }) {
-                        Ok(Some(candidate)) => candidates.push(candidate),
-                        Ok(None) => unsupported = true,
-                        Err(broken) => violation = violation.or(Some(broken)),
-                    }
-                }
+        let (mut candidates, mut violation, mut unsupported) = (Vec::new(), None, false);
+        for schedule in self.schedules()? {
+            match self.candidate(schedule) {
+                Ok(Some(candidate)) => candidates.push(candidate),
+                Ok(None) => unsupported = true,
+                Err(broken) => violation = violation.or(Some(broken)),
             }
         }
         if candidates.is_empty() { Err(violation.filter(|_| !unsupported)) } else { Ok(candidates) }
     }
 
-    fn tiles(&self) -> Vec<[u32; 2]> {
-        if let Some([rows, columns, _]) = self.pipeline.tile {
-            return vec![[rows, columns]];
+    /// Every tile and way to share it that the pipeline leaves open, valid or not.
+    fn schedules(&self) -> Result<Vec<Schedule>, Violation> {
+        fn open<T: Copy>(pinned: Option<T>, all: impl IntoIterator<Item = T>) -> Vec<T> {
+            pinned.map_or_else(|| all.into_iter().collect(), |choice| vec![choice])
         }
-        let ([left, right], domain) = (self.operands.parts(), &self.program.domain);
-        // A tile much larger than the whole domain is never the best.
-        let up_to = |sizes: &'static [u32], parts: u32, whole: usize| {
-            let covering = sizes
-                .iter()
-                .find(|&&size| size as usize >= whole && size.is_power_of_two())
-                .map_or(256, |size| 2 * size);
-            sizes
-                .iter()
-                .filter(move |&&size| size <= covering)
-                .map(move |size| size * parts)
-                .filter(|&size| size <= 256)
-        };
-        let columns = match self.pipeline.mma {
-            Some(selection) => vec![selection.shape[1]],
-            None => up_to(&[16, 32, 64, 96, 128, 160, 192, 224, 256], right, domain.columns).collect(),
-        };
-        let columns = columns.iter().copied();
-        up_to(&[64, 128, 192, 256], left, domain.rows)
-            .flat_map(|rows| columns.clone().map(move |columns| [rows, columns]))
-            .collect()
+        let (pipeline, operands) = (&self.pipeline, self.operands);
+        let sparse_side = operands.sides.iter().position(|side| side.sparse);
+        let forced = sparse_side.map(|side| side == 1);
+        require!(
+            forced.is_none() || pipeline.swapped.is_none() || pipeline.swapped == forced,
+            Swapped,
+            "wgmma takes a sparse operand only as its first, so the operands are swapped exactly if the right one is sparse"
+        );
+        let mut schedules = Vec::new();
+        for swapped in open(forced.or(pipeline.swapped), [false, true]) {
+            let widths = open(pipeline.mma.map(|selection| selection.shape[1]), (16..=256).step_by(16));
+            let tiles = (1..=4).flat_map(|bands| widths.iter().map(move |&width| [bands * WGMMA_ROWS, width]));
+            let tiles = tiles.map(|[a, b]| if swapped { [b, a] } else { [a, b] });
+            for tile in open(pipeline.tile.map(|[rows, columns, _]| [rows, columns]), tiles) {
+                for consumers in open(pipeline.consumers, [Consumers::Cooperative, Consumers::PingPong]) {
+                    let (sparse, promotes) = (sparse_side.is_some(), operands.promotes);
+                    let cluster = pipeline.cluster.unwrap_or([1, 1]);
+                    schedules.push(Schedule { tile, stages: 2, cluster, consumers, swapped, sparse, promotes });
+                }
+            }
+        }
+        Ok(schedules)
     }
 
-    fn clusters(&self, tile: [u32; 2]) -> Vec<[u32; 2]> {
-        let across = self.program.domain.columns.div_ceil((tile[1] / self.operands.parts()[1]).max(1) as usize) as u32;
-        match self.pipeline.cluster {
-            Some(cluster) => vec![cluster],
-            None if self.reach.holds_rows => vec![[1, across], [2, across]],
-            None => vec![[1, 1], [2, 1], [1, 2], [2, 2]],
-        }
-    }
-
-    /// The candidate with this tile, cluster and consumers, or `None` if it cannot hold the epilogue.
+    /// The candidate with this tile and these consumers, or `None` if it cannot hold the epilogue.
     fn candidate(&self, mut schedule: Schedule) -> Result<Option<Candidate>, Violation> {
-        let [down, across] = schedule.cluster;
-        if self.pipeline.cluster.is_none() && down.saturating_mul(across) > 8 {
-            return Ok(None);
-        }
         schedule.check(0, self.limits.shared_bytes)?;
         let extents = self.extents(&schedule)?;
-        let resident = self.limits.resident_clusters[(down * across - 1) as usize];
-        require!(resident > 0, Cluster, "this card cannot run clusters of {} blocks", down * across);
-        if self.reach.holds_rows && ((extents[1] * across) as usize) < self.program.domain.columns {
-            return Ok(None);
-        }
-
-        let warpgroups = schedule.warpgroups_per_tile();
-        let (bands, blocks) = (extents[0] / (WGMMA_ROWS * warpgroups), if self.reach.holds_rows { across } else { 1 });
-        let (register, lane, warp) = (Holder::Register, Holder::Lane, Holder::Warp);
-        let layout = Layout {
-            rows: Digits::new([(8, lane(4)), (2, register), (4, warp(1)), (bands, register), (warpgroups, warp(4))]),
-            columns: Digits::new([(2, register), (4, lane(1)), (extents[1] / 8, register), (blocks, Holder::Block(1))]),
-        };
-        let coverage = if self.reach.over_columns && !self.reach.holds_rows { Coverage::Walk } else { Coverage::Tile };
-        let Ok(phases) = Phases::new(self.program, layout.clone(), coverage) else { return Ok(None) };
+        let clusters = self.clusters(extents[1])?;
+        let Some(&cluster) = clusters.first() else { return Ok(None) };
+        schedule.cluster = cluster;
+        let layout = layout(&schedule, extents, if self.reach.holds_rows { cluster[1] } else { 1 });
+        let Ok(phases) = Phases::new(&self.program, layout.clone(), self.coverage()) else { return Ok(None) };
 
         let (exchange_bytes, held) = (phases.exchange_bytes(), phases.fragment_registers() + phases.coarse_registers());
-        let stagings = [16, 32, 64].into_iter().filter_map(|step| Staging::new(&phases, extents[1], step));
+        let summing = schedule.registers() + phases.coarse_registers();
+        let stagings = [16, 32, 64].into_iter().filter_map(|width| Staging::new(&phases, &schedule, extents, width));
         let options = stagings.map(|staging| {
-            let spills = held + staging.registers() > FREE_REGISTERS;
-            let mut candidate =
-                Candidate { schedule, extents, layout: layout.clone(), coverage, staging, exchange_bytes, spills };
+            let spills = summing.max(held + staging.registers()) > FREE_REGISTERS;
+            let (clusters, layout) = (clusters.clone(), layout.clone());
+            let mut candidate = Candidate { schedule, clusters, extents, layout, staging, exchange_bytes, spills };
             let room = self.limits.shared_bytes.saturating_sub(BARRIER_BYTES + candidate.epilogue_bytes());
-            candidate.schedule.stages = (room / schedule.stage_bytes()).min(MAX_STAGES);
+            candidate.schedule.stages = (room.min(ENOUGH_STAGE_BYTES) / schedule.stage_bytes()).min(MAX_STAGES);
             candidate
         });
         // Wide steps make fewer, larger copies, which is worth more than stages beyond the fourth.
-        let wanted_stages = self.pipeline.stages.unwrap_or(4);
         let merit = |option: &Candidate| {
-            let stages = option.schedule.stages.min(wanted_stages);
+            let stages = option.schedule.stages.min(self.pipeline.stages.unwrap_or(4));
             let usable = stages >= self.pipeline.stages.unwrap_or(2);
-            (usable, option.staging.step_columns >= 32, !option.spills, stages, option.staging.step_columns)
+            (usable, !option.spills, option.staging.width >= 32, stages, option.staging.width)
         };
         let Some(mut candidate) = options.max_by_key(merit) else { return Ok(None) };
 
-        schedule.stages = self.pipeline.stages.unwrap_or(candidate.schedule.stages.clamp(2, ENOUGH_STAGES));
+        schedule.stages = self.pipeline.stages.unwrap_or(candidate.schedule.stages.max(2));
         schedule.check(candidate.epilogue_bytes(), self.limits.shared_bytes)?;
         candidate.schedule = schedule;
         candidate.staging.deepen(self.limits.shared_bytes - schedule.shared_bytes(candidate.epilogue_bytes()));
         Ok(Some(candidate))
     }
 
+    /// The clusters for tiles of `columns`. Where rows must be held whole, all have the same blocks across.
+    fn clusters(&self, columns: u32) -> Result<Vec<[u32; 2]>, Violation> {
+        let runs = |[down, across]: [u32; 2]| {
+            down * across <= MAX_CLUSTER && self.limits.resident_clusters[(down * across - 1) as usize] > 0
+        };
+        let across = self.program.domain.columns.div_ceil(columns as usize).min(MAX_CLUSTER as usize + 1) as u32;
+        let mut clusters = match self.pipeline.cluster {
+            Some(pinned @ [down, across]) => {
+                require!(runs(pinned), Cluster, "this card cannot run clusters of {} blocks", down * across);
+                vec![pinned]
+            }
+            None if self.reach.holds_rows => vec![[1, across], [2, across]],
+            None => CLUSTERS.into(),
+        };
+        clusters.retain(|&cluster| runs(cluster) && (!self.reach.holds_rows || cluster[1] >= across));
+        Ok(clusters)
+    }
+
     /// The rows and columns of a tile that each of the products which share it gets.
     fn extents(&self, schedule: &Schedule) -> Result<[u32; 2], Violation> {
-        let ([rows, columns], [left, right]) = (schedule.tile, self.operands.parts());
-        let (row_step, depth) = (left * WGMMA_ROWS * schedule.warpgroups_per_tile(), self.operands.stage_depth());
+        let ([rows, columns], [left, right], depth) =
+            (schedule.tile, self.operands.parts(), self.operands.stage_depth());
+        let [row_step, column_step] = schedule.multiples();
         require!(
-            rows.is_multiple_of(row_step) && columns.is_multiple_of(right * 16),
+            rows.is_multiple_of(left * row_step) && columns.is_multiple_of(right * column_step),
             Tile,
             "{} products share the {}x{} tile, so its rows must be a multiple of {} and its columns of {}",
             left * right,
             rows,
             columns,
-            row_step,
-            right * 16
+            left * row_step,
+            right * column_step
         );
         match self.pipeline.tile {
             Some([.., pinned]) if pinned != depth => Err(Violation::new(
@@ -176,4 +178,15 @@ impl Search<'_> {
             _ => Ok([rows / left, columns / right]),
         }
     }
+}
+
+/// Where wgmma leaves the sums of a tile whose rows `blocks` blocks share.
+fn layout(schedule: &Schedule, extents: [u32; 2], blocks: u32) -> Layout {
+    use Holder::{Block, Lane, Register, Warp};
+    let ([a, b], warpgroups) = (schedule.oriented(extents), schedule.warpgroups_per_tile());
+    let bands = a / (WGMMA_ROWS * warpgroups);
+    let along_a = vec![(8, Lane(4)), (2, Register), (4, Warp(1)), (bands, Register), (warpgroups, Warp(4))];
+    let along_b = vec![(2, Register), (4, Lane(1)), (b / 8, Register)];
+    let (rows, columns) = if schedule.swapped { (along_b, along_a) } else { (along_a, along_b) };
+    Layout { rows: Digits::new(rows), columns: Digits::new(columns.into_iter().chain([(blocks, Block(1))])) }
 }

@@ -2,93 +2,139 @@
 
 mod candidate;
 mod cost;
+mod deal;
 mod operands;
 mod source;
 mod staging;
 mod tensor_map;
+mod transfers;
 
-use candidate::{Candidate, Search};
-use cost::{Deal, Model};
+use candidate::Search;
+use deal::{Deal, Variant};
 use operands::Operands;
-use staging::StagedTransfers;
 use tensor_map::{MAX_BATCH_RANK, MAX_EXTENT};
+use transfers::StagedTransfers;
 
-use super::Launch;
 use super::gpu::{Outcome, Planner};
-use super::products::{Arrangement, Reach};
+use super::products::{Arrangement, EpilogueCost, Reach};
+use super::{Launch, fixup};
 use crate::PlanError;
-use crate::emit::{Geometry, KernelBuilder, Tiling};
+use crate::emit::{Geometry, KernelBuilder};
 use crate::epilogue::{self, Coverage, Phases};
 use crate::program::{Program, Workspace};
 use crate::schedule::{Consumers, Pipeline};
 
 /// One producer warpgroup and two consumers.
 const THREADS: u32 = 3 * 128;
+/// The schedules that a tuner is offered.
+const ALTERNATIVES: usize = 24;
 
 /// Whether wgmma has an instruction for each of a program's products, and TMA can address its domain.
 pub(super) fn accepts(program: &Program) -> bool {
-    let (domain, mut products) = (&program.domain, program.accumulators.iter().flat_map(|sum| &sum.products));
+    let domain = &program.domain;
     domain.batch.len() <= MAX_BATCH_RANK
         && domain.rows.max(domain.columns) <= MAX_EXTENT
-        && products.all(|product| product.depth <= MAX_EXTENT && operands::instruction_types(product).is_some())
+        && program.products().all(|product| product.depth <= MAX_EXTENT && operands::type_names(product).is_some())
 }
 
 pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, PlanError> {
     let arrangement = match Arrangement::of(program) {
         Ok(arrangement) => arrangement,
         Err(apart) => {
-            return planner.cut_accumulators(
-                program,
-                |position| position == apart,
-                "these products share no main loop",
-            );
+            return planner.cut_accumulators(program, |position| position == apart, "these products share no main loop");
         }
     };
     let operands = match Operands::new(program, &arrangement) {
         Ok(operands) => operands,
         Err(operand) => {
-            let reason = "TMA needs an operand's address and strides to be multiples of 16 bytes";
+            let reason = match operand.is_sparse() {
+                true => Program::NO_SPARSE_INSTRUCTION,
+                false => {
+                    "TMA needs an operand's address and strides to be multiples of 16 bytes, and K contiguous unless it has 16 bits"
+                }
+            };
             return Ok(Outcome::replaced_by(program.repack(operand, planner.workspace, reason)?));
         }
     };
 
-    // The number of parts changes no register or byte, so any will do until a schedule is chosen.
-    let (reach, pipeline) = (Reach::of(program), planner.pipeline(program)?);
-    let probe = reach.defer(program, [1, 1], &mut Workspace::default())?.swap_remove(0);
-    let search = Search { program: &probe, operands: &operands, reach, pipeline, limits: planner.problem.limits };
-    let candidates = match search.candidates() {
-        Ok(candidates) => candidates,
-        Err(Some(violation)) if pipeline != Pipeline::default() => return Err(violation.into()),
-        Err(_) => {
-            return planner.cut_accumulators(program, |_| true, "no tile or cluster holds what the epilogue combines");
+    let searches = searches(planner, program, &operands)?;
+    let found: Vec<_> = searches.iter().map(Search::candidates).collect();
+    let mut variants = Vec::new();
+    for (search, candidates) in searches.iter().zip(&found) {
+        for candidate in candidates.iter().flatten() {
+            variants.extend(candidate.clusters.iter().map(|&cluster| Variant { search, candidate, cluster }));
         }
+    }
+    let ranked = ranked(&variants, program.domain.rows);
+    let Some((variant, deal)) = ranked.first() else {
+        return match &found[0] {
+            Err(Some(violation)) if searches[0].pipeline != Pipeline::default() => Err((*violation).into()),
+            _ => planner.cut_accumulators(program, |_| true, "no tile or cluster holds what the epilogue combines"),
+        };
     };
-    let model = Model::new(&search);
-    let costed = candidates.iter().map(|candidate| (candidate, model.best_deal(candidate)));
-    let (candidate, (deal, _)) = costed.min_by(|(_, a), (_, b)| a.1.total_cmp(&b.1)).expect("there is a candidate");
+    let alternatives = ranked.iter().take(ALTERNATIVES).map(|(variant, deal)| variant.pinned(deal)).collect();
 
-    let mut programs = reach.defer(program, deal.parts, planner.workspace)?;
-    let launch = launch(planner, programs.remove(0), &operands, candidate, &deal, &model.tiling(candidate, &deal))?;
-    Ok(Outcome { launch: Some(launch), remaining: programs })
+    if variant.search.splits {
+        let partials = fixup::partial_sums(program, deal.splits, planner.workspace)?;
+        let mut outcome = planner.fix_up(program, &partials, deal.splits)?;
+        outcome.launches.insert(0, Launch { alternatives, ..launch(planner, partials, variant, deal)? });
+        return Ok(outcome);
+    }
+    let mut remaining = variant.search.reach.defer(program, deal.parts, planner.workspace)?;
+    let launch = Launch { alternatives, ..launch(planner, remaining.remove(0), variant, deal)? };
+    Ok(Outcome { launches: vec![launch], remaining })
 }
 
-fn launch(
-    planner: &Planner,
-    program: Program,
-    operands: &Operands,
-    candidate: &Candidate,
-    deal: &Deal,
-    tiling: &Tiling,
-) -> Result<Launch, PlanError> {
-    let (schedule, mut builder) = (&candidate.schedule, KernelBuilder::new(planner.graph));
-    let phases =
-        Phases::new(&program, candidate.layout.clone(), candidate.coverage).expect("the search tried this layout");
-    builder.include("mainloop/wgmma.cuh");
-    source::define_config(&program, operands, candidate, deal.run, &mut builder);
-    epilogue::emit(&phases, &mut StagedTransfers::new(&candidate.staging, &phases), &mut builder);
-    tiling.pass(&mut builder)?;
+/// The ways to run a program: whole, and with K split if it has too few tiles to fill the card.
+fn searches<'a>(planner: &Planner, program: &Program, operands: &'a Operands) -> Result<Vec<Search<'a>>, PlanError> {
+    let (domain, pipeline, limits) = (&program.domain, planner.pipeline(program)?, planner.problem.limits);
+    // The number of parts changes no register or byte, so any will do until a schedule is chosen.
+    let search = |program: &Program, splits| {
+        let reach = Reach::of(program);
+        let program = reach.defer(program, [1, 1], &mut Workspace::default())?.swap_remove(0);
+        Ok::<_, PlanError>(Search {
+            epilogue: EpilogueCost::of(&program),
+            program,
+            operands,
+            reach,
+            splits,
+            pipeline,
+            limits,
+        })
+    };
+    let points = domain.batch.iter().fold(domain.columns, |points, &extent| points.saturating_mul(extent));
+    let wanted = pipeline.splits.map_or(points <= 128 * limits.processors as usize, |splits| splits > 1);
+    let possible = operands.depth_tiles.len() == 1 && domain.batch.len() < MAX_BATCH_RANK;
+    let mut searches = Vec::new();
+    if wanted && possible && planner.can_fix_up(program)? {
+        searches.push(search(&fixup::partial_sums(program, 2, &mut Workspace::default())?, true)?);
+    }
+    if searches.is_empty() || pipeline.splits.is_none() {
+        searches.insert(0, search(program, false)?);
+    }
+    Ok(searches)
+}
 
-    let ([rows, columns], [down, across]) = (schedule.tile, schedule.cluster);
+/// Each variant with its best deal, the fastest first.
+fn ranked<'a>(variants: &[Variant<'a>], rows: usize) -> Vec<(Variant<'a>, Deal)> {
+    let mut costed: Vec<_> = variants.iter().filter_map(|variant| Some((*variant, variant.best_deal(rows)?))).collect();
+    costed.sort_by(|(_, a), (_, b)| a.1.total_cmp(&b.1));
+    costed.into_iter().map(|(variant, (deal, _))| (variant, deal)).collect()
+}
+
+fn launch(planner: &Planner, program: Program, variant: &Variant, deal: &Deal) -> Result<Launch, PlanError> {
+    let (Variant { search, candidate, .. }, schedule) = (variant, variant.schedule());
+    let ([rows, columns], [down, across], operands) = (schedule.tile, schedule.cluster, search.operands);
+    let mut phases =
+        Phases::new(&program, candidate.layout.clone(), search.coverage()).expect("the search tried this layout");
+    phases.pads_columns = deal.grid[1] * deal.run * (across * candidate.extents[1]) as usize > program.domain.columns;
+
+    let mut builder = KernelBuilder::new(planner.graph);
+    builder.include("mainloop/wgmma.cuh");
+    source::define_config(variant, deal, &mut builder);
+    epilogue::emit(&phases, &mut StagedTransfers::new(&candidate.staging, &phases), &mut builder);
+    let batch: Vec<usize> = program.domain.batch.iter().copied().chain(search.splits.then_some(deal.splits)).collect();
+    variant.tiling(deal, &batch).pass(&mut builder)?;
     let geometry = Geometry {
         blocks: deal.clusters as u32 * down * across,
         threads: THREADS,
@@ -100,17 +146,26 @@ fn launch(
     let body = String::from("wgmma_main_loop<Config>(args, [&](auto& block) { run_tiles(args, block); });");
     let kernel = builder.finish(&body.into(), geometry);
 
-    let consumers = if schedule.consumers == Consumers::PingPong { "ping-pong" } else { "cooperative" };
+    let mut main_loop = format!("TMA and wgmma {}", source::instruction(operands, &schedule));
+    let traits = [
+        (schedule.sparse, ", sparse"),
+        (schedule.swapped, ", operands swapped"),
+        (schedule.promotes, ", each stage added in f32"),
+        (schedule.consumers == Consumers::PingPong, ", ping-pong"),
+        (schedule.consumers == Consumers::Cooperative, ", cooperative"),
+    ];
+    main_loop.extend(traits.into_iter().filter_map(|(holds, text)| holds.then_some(text)));
     let mut details = vec![
-        ("main loop", format!("TMA and wgmma {}, {consumers}", source::instruction(operands, columns))),
+        ("main loop", main_loop),
         (
             "tile",
             format!("{rows}x{columns}x{}, {} stages, cluster {down}x{across}", operands.stage_depth(), schedule.stages),
         ),
         ("epilogue", format!("sweeps: {}; {}", phases.sweep_count(), candidate.staging.describe())),
     ];
-    details.extend(phases.reduction_scope().map(|scope| ("reductions", format!("within {scope}"))));
+    details.extend(search.splits.then(|| ("split", format!("K in {} parts", deal.splits))));
+    details.extend(phases.reduction_scope().map(|scope| ("reduces in", scope.into())));
     details
-        .extend((candidate.coverage == Coverage::Walk).then(|| ("running state", format!("over {} tiles", deal.run))));
-    Ok(Launch { program, kernel: Some(kernel), details })
+        .extend((search.coverage() == Coverage::Walk).then(|| ("running state", format!("over {} tiles", deal.run))));
+    Ok(Launch::new(program, kernel, details))
 }

@@ -2,20 +2,27 @@
 
 use super::tensor_map::MappedTensor;
 use crate::element::ElementType;
+use crate::emit::KernelBuilder;
 use crate::graph::ProductMode;
 use crate::plan::products::Arrangement;
-use crate::program::{Access, Product, Program, Source};
-use crate::schedule::hopper::STAGE_DEPTH_BYTES;
+use crate::program::{Access, Product, Program, Source, SparseRow};
+use crate::schedule::hopper::{POSITION_BYTES, STAGE_DEPTH_BYTES};
 
-/// The types in the name of the wgmma for a product, if there is one.
-pub fn instruction_types(product: &Product) -> Option<&'static str> {
-    Some(match (product.left.element, product.right.element, product.mode) {
-        (ElementType::F16, ElementType::F16, _) => "f32.f16.f16",
-        (ElementType::Bf16, ElementType::Bf16, _) => "f32.bf16.bf16",
-        (ElementType::F32, ElementType::F32, ProductMode::Tf32) => "f32.tf32.tf32",
-        (ElementType::I8, ElementType::I8, _) => "s32.s8.s8",
-        _ => return None,
-    })
+/// wgmma's names for the types of a product's operands, if it multiplies them.
+pub fn type_names(product: &Product) -> Option<[&'static str; 2]> {
+    let name = |element| match element {
+        ElementType::F16 => Some("f16"),
+        ElementType::Bf16 => Some("bf16"),
+        ElementType::F32 if product.mode == ProductMode::Tf32 => Some("tf32"),
+        ElementType::F8E4M3 => Some("e4m3"),
+        ElementType::F8E5M2 => Some("e5m2"),
+        ElementType::I8 => Some("s8"),
+        ElementType::U8 => Some("u8"),
+        _ => None,
+    };
+    let (left, right) = (product.left.element, product.right.element);
+    let mixable = left.bytes() == 1 && right.bytes() == 1 && left.is_float() == right.is_float();
+    Some([name(left)?, name(right)?]).filter(|_| left == right || mixable)
 }
 
 /// The operands of a main loop, as TMA sees them.
@@ -25,30 +32,47 @@ pub struct Operands {
     pub sides: [Side; 2],
     /// The stages that each segment of K takes.
     pub depth_tiles: Vec<usize>,
-    pub element: ElementType,
-    pub instruction_types: &'static str,
+    pub element_bytes: u32,
+    pub sum: ElementType,
+    /// Whether each stage's sums are added in registers.
+    pub promotes: bool,
 }
 
 #[derive(Debug)]
 pub struct Side {
     /// Whether K is the contiguous dimension.
     pub k_major: bool,
+    pub sparse: bool,
+    pub type_name: &'static str,
     /// The parts of each segment.
-    pub tensors: Vec<Vec<MappedTensor>>,
+    pub tensors: Vec<Vec<Operand>>,
+}
+
+#[derive(Debug)]
+pub struct Operand {
+    values: MappedTensor,
+    /// For a sparse tensor, its rows as bytes, and where the positions start in them.
+    positions: Option<(MappedTensor, usize)>,
 }
 
 impl Operands {
-    /// The operands, or one that must first be copied to an aligned, K-major temporary.
+    /// The operands, or one that must first be copied to a dense, aligned, K-major temporary.
     pub fn new<'a>(program: &Program, arrangement: &Arrangement<'a>) -> Result<Self, &'a Access> {
-        let product = &program.accumulators[0].products[0];
-        let element = product.left.element;
-        let depth = STAGE_DEPTH_BYTES as usize / element.bytes();
-        Ok(Self {
-            sides: [Side::new(program, arrangement, 0)?, Side::new(program, arrangement, 1)?],
-            depth_tiles: arrangement.segments.iter().map(|segment| segment.depth.div_ceil(depth)).collect(),
-            element,
-            instruction_types: instruction_types(product).expect("only such products are planned for wgmma"),
-        })
+        let accumulator = &program.accumulators[0];
+        let product = &accumulator.products[0];
+        let names = type_names(product).expect("only such products are planned for wgmma");
+        let [left, right] = [0, 1].map(|side| Side::new(program, arrangement, side, names[side]));
+        let mut operands = Self {
+            sides: [left?, right?],
+            depth_tiles: Vec::new(),
+            element_bytes: product.left.element.bytes() as u32,
+            sum: accumulator.element,
+            promotes: product.left.element.is_fp8(),
+        };
+        let stages =
+            |depth: usize| depth.div_ceil(operands.stage_depth() as usize).next_multiple_of(operands.stages_together());
+        operands.depth_tiles = arrangement.segments.iter().map(|segment| stages(segment.depth)).collect();
+        Ok(operands)
     }
 
     /// The number of parts of each side.
@@ -58,31 +82,46 @@ impl Operands {
 
     /// The elements of K in one stage.
     pub fn stage_depth(&self) -> u32 {
-        STAGE_DEPTH_BYTES / self.element.bytes() as u32
+        STAGE_DEPTH_BYTES / self.element_bytes
     }
 
-    /// The stages that one tile takes.
+    /// The stages that the consumers take at a time.
+    pub fn stages_together(&self) -> usize {
+        if self.sides.iter().any(|side| side.sparse) { 2 } else { 1 }
+    }
+
+    /// The stages that all of K takes.
     pub fn stages_per_tile(&self) -> usize {
         self.depth_tiles.iter().sum()
     }
 }
 
 impl Side {
-    fn new<'a>(program: &Program, arrangement: &Arrangement<'a>, side: usize) -> Result<Self, &'a Access> {
+    fn new<'a>(
+        program: &Program,
+        arrangement: &Arrangement<'a>,
+        side: usize,
+        type_name: &'static str,
+    ) -> Result<Self, &'a Access> {
+        let on_side =
+            |side: usize| arrangement.segments.iter().flat_map(move |segment| segment.operands[side].iter().copied());
+        // A sparse wgmma needs every A sparse and every B dense.
+        let sparse = on_side(side).all(Access::is_sparse) && !on_side(1 - side).any(Access::is_sparse);
+        if let Some(access) =
+            on_side(side).find(|access| access.is_sparse() && !(sparse && access.element.bytes() <= 2))
+        {
+            return Err(access);
+        }
         let domain = &program.domain;
         let along = [(Source::Row, domain.rows), (Source::Column, domain.columns)][side];
         let with_major = |k_major: bool| {
             let segments = arrangement.segments.iter().map(|segment| {
-                let depth = (Source::Depth, segment.depth);
-                let (inner, outer) = if k_major { (depth, along) } else { (along, depth) };
-                // wgmma transposes only 16-bit operands.
-                let map = |&access: &&'a Access| {
-                    let tensor = MappedTensor::new(access, inner, outer, &domain.batch);
-                    tensor.filter(|_| k_major || access.element.bytes() == 2).ok_or(access)
+                let operand = |&access: &&'a Access| {
+                    Operand::new(access, along, segment.depth, k_major, &domain.batch).ok_or(access)
                 };
-                segment.operands[side].iter().map(map).collect()
+                segment.operands[side].iter().map(operand).collect()
             });
-            Ok(Self { k_major, tensors: segments.collect::<Result<_, _>>()? })
+            Ok(Self { k_major, sparse, type_name, tensors: segments.collect::<Result<_, _>>()? })
         };
         with_major(true).or_else(|not_k_major: &Access| with_major(false).map_err(|_: &Access| not_k_major))
     }
@@ -97,5 +136,35 @@ impl Side {
         } else {
             extent
         }
+    }
+
+    /// Passes an operand for boxes of `depth` by `lines`, and returns the expression for it.
+    pub fn pass(&self, operand: &Operand, depth: u32, lines: u32, builder: &mut KernelBuilder) -> String {
+        let Some((positions, first)) = &operand.positions else {
+            return operand.values.pass(if self.k_major { [depth, lines] } else { [lines, depth] }, builder);
+        };
+        let (values, positions) =
+            (operand.values.pass([depth / 2, lines], builder), positions.pass([POSITION_BYTES, lines], builder));
+        let first = builder.pass_words("first_position", "u32", &[*first as u32]);
+        format!("MappedSparse<{}>{{{values}, {positions}, {first}}}", operand.values.type_name())
+    }
+}
+
+impl Operand {
+    fn new(access: &Access, along: (Source, usize), depth: usize, k_major: bool, batch: &[usize]) -> Option<Self> {
+        let mapped = |access: &Access, depth: usize| match k_major {
+            true => MappedTensor::new(access, (Source::Depth, depth), along, batch),
+            // wgmma transposes only dense, 16-bit operands.
+            false if access.element.bytes() != 2 || access.is_sparse() => None,
+            false => MappedTensor::new(access, along, (Source::Depth, depth), batch),
+        };
+        let Some(first) = access.positions else {
+            return Some(Self { values: mapped(access, depth)?, positions: None });
+        };
+        let (row, mut bytes) =
+            (SparseRow::new(access.element, depth), Access { element: ElementType::U8, ..access.clone() });
+        let outer = bytes.terms.iter_mut().filter(|term| term.coordinate.source != Source::Depth);
+        outer.for_each(|term| term.stride *= access.element.bytes());
+        Some(Self { values: mapped(access, 2 * row.groups)?, positions: Some((mapped(&bytes, row.bytes)?, first)) })
     }
 }

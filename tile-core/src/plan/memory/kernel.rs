@@ -54,7 +54,7 @@ impl Planner<'_> {
             details.push(("through shared memory", moves.staged.join(", ")));
         }
         let kernel = builder.finish(&body, Geometry { shared_bytes: moves.shared_bytes, ..geometry });
-        Ok(Launch { program: program.clone(), kernel: Some(kernel), details })
+        Ok(Launch::new(program.clone(), kernel, details))
     }
 }
 

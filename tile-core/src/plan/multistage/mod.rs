@@ -85,5 +85,5 @@ fn launch(planner: &Planner, cover: &Cover, operands: &Operands, candidate: &Can
 
     let (&Schedule { instruction, depth, stages, warps: [down, across], .. }, mut details) = (schedule, grid.details());
     details.insert(0, ("main loop", format!("{instruction}, {stages} stages of depth {depth}, {down}x{across} warps")));
-    Ok(Launch { program: cover.program.clone(), kernel: Some(kernel), details })
+    Ok(Launch::new(cover.program.clone(), kernel, details))
 }

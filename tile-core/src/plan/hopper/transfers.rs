@@ -1,0 +1,126 @@
+//! Writes the code that moves each tensor of a Hopper epilogue by its [`Route`].
+
+use super::staging::{Route, Staging};
+use super::tensor_map::MappedTensor;
+use crate::emit::{Code, KernelBuilder, emit};
+use crate::epilogue::{Direction, Phases, Request, Transfer, Transfers, address};
+use crate::iterator::{self, Timing, vector_width};
+use crate::program::Source;
+
+/// Hands out the parts of a [`Staging`], in the order in which it counted them.
+pub struct StagedTransfers<'a> {
+    staging: &'a Staging,
+    phases: &'a Phases<'a>,
+    inputs: usize,
+    vectors: usize,
+}
+
+impl<'a> StagedTransfers<'a> {
+    pub fn new(staging: &'a Staging, phases: &'a Phases<'a>) -> Self {
+        Self { staging, phases, inputs: 0, vectors: 0 }
+    }
+
+    fn box_type(&self, request: &Request, builder: &mut KernelBuilder) -> String {
+        builder.include("staging/tma.cuh");
+        format!("StagedBox<{}, {}, {}>", request.access.element, self.staging.width, self.staging.swapped)
+    }
+
+    fn pass(&self, tensor: &MappedTensor, builder: &mut KernelBuilder) -> String {
+        let [rows, columns] = self.staging.box_shape();
+        tensor.pass([columns, rows], builder)
+    }
+
+    fn output(&self, request: &Request, tensor: Option<&MappedTensor>, builder: &mut KernelBuilder) -> Transfer {
+        let (access, box_type, mut code) = (request.access, self.box_type(request, builder), Code::default());
+        emit!(code, "{{\nconst auto box = outputs.fill<{box_type}>(block.lane, {});", request.fragment);
+        emit!(
+            code,
+            "const i32 row = block.warp_row() + Rows::offset(i0), column = block.warp_column() + Columns::offset(j0);"
+        );
+        if let Some(tensor) = tensor {
+            emit!(code, "outputs.send(box, {}, row, column, block.work.item.batch);", self.pass(tensor, builder));
+        } else {
+            let widest = vector_width(access, Source::Column).unwrap_or(1) as usize;
+            let vector = 1 << (widest | self.phases.program.domain.columns).trailing_zeros();
+            let (first, stride) =
+                (address::batch_pointer(access, builder), address::stride_along(access, Source::Row, builder));
+            emit!(code, "outputs.copy<{vector}>(box, {first}, {stride}, row, column, args.rows, args.columns);");
+        }
+        code.close(1);
+        Transfer { step: code, ..Transfer::default() }
+    }
+
+    fn input(
+        &mut self,
+        request: &Request,
+        tensor: &MappedTensor,
+        cycle: Option<u32>,
+        builder: &mut KernelBuilder,
+    ) -> Transfer {
+        let (staging, fragment, layout, [rows, columns]) =
+            (self.staging, request.fragment, &self.phases.layout, self.step());
+        let (down, steps) = (layout.rows.registers() / rows, layout.registers() / (rows * columns));
+        let (box_type, slots, cycle) = (self.box_type(request, builder), staging.input_slots, cycle.unwrap_or(0));
+        let ring = format!("InputRing<{box_type}, {}, {down}, {steps}, {slots}, {cycle}>", tensor.type_name());
+        let (offset, barriers) = (staging.input_offset(self.inputs), staging.barrier_offset(self.inputs));
+        self.inputs += 1;
+        Transfer {
+            setup: format!("{ring} {fragment}_ring(block, {}, {offset}, {barriers});", self.pass(tensor, builder))
+                .into(),
+            before_product: format!("{fragment}_ring.start(block);").into(),
+            step: format!("{fragment}_ring.load(block, j0 / {columns} * {down} + i0 / {rows}, {fragment});").into(),
+            ..Transfer::default()
+        }
+    }
+
+    fn vector(&mut self, request: &Request, builder: &mut KernelBuilder) -> Transfer {
+        let (columns, offset) = (self.staging.tile_columns, self.staging.vector_offset(self.vectors));
+        let (fragment, element) = (request.fragment, request.element);
+        let pointer = address::column_pointer(request.access, "column", builder);
+        self.vectors += 1;
+        builder.include("staging/vector.cuh");
+        let fetch = format!("{fragment}_vector.fetch(block, args.columns, [&](i64 column) {{ return {pointer}; }});");
+        Transfer {
+            setup: format!("StagedVector<{element}, {columns}> {fragment}_vector(block, {offset});").into(),
+            before_product: fetch.into(),
+            after_product: format!("{fragment}_vector.share(block);").into(),
+            step: format!("{fragment}_vector.load(block, j0, {fragment});").into(),
+            teardown: Code::default(),
+        }
+    }
+}
+
+impl Transfers for StagedTransfers<'_> {
+    fn step(&self) -> [u32; 2] {
+        let along_b = self.staging.width / 4;
+        if self.staging.swapped { [along_b, 2] } else { [2, along_b] }
+    }
+
+    fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer> {
+        let (&Request { access, direction, per_row, .. }, domain) = (request, &self.phases.program.domain);
+        match (self.staging.route(access, direction, per_row, domain, [self.inputs, self.vectors]), direction) {
+            (Route::Boxes(tensor, cycle), Direction::Load) => Some(self.input(request, &tensor, cycle, builder)),
+            (Route::Boxes(tensor, _), Direction::Store) => Some(self.output(request, Some(&tensor), builder)),
+            (Route::CopiedBoxes, _) => Some(self.output(request, None, builder)),
+            (Route::Vector, _) => Some(self.vector(request, builder)),
+            (Route::Direct, _) => {
+                let timing = if self.staging.swapped && !per_row { Timing::Ahead } else { Timing::EachStep };
+                iterator::transfer(self.phases, self.step(), request, timing, builder)
+            }
+        }
+    }
+
+    fn own_code(&self) -> Transfer {
+        let (staging, mut code) = (self.staging, Transfer::default());
+        if staging.output > 0 {
+            emit!(
+                code.setup,
+                "OutputRing<{}, {}> outputs(block);",
+                staging.output_slots,
+                staging.box_bytes(staging.output)
+            );
+            emit!(code.teardown, "outputs.drain();");
+        }
+        code
+    }
+}
