@@ -1,6 +1,7 @@
 //! The one suite that runs on every device. [`tile_suite::harness`] describes its options.
 
 mod elementwise;
+mod hopper;
 mod iterator;
 mod kernels;
 mod language;

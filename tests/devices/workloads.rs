@@ -4,7 +4,7 @@ use tile_runtime::Device;
 use tile_suite::device_tests;
 use tile_suite::workloads::{Operand, Source, Workload};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 macro_rules! workloads {
     ($($test:ident = $name:literal,)*) => {
@@ -33,7 +33,7 @@ workloads! {
     softmax = "softmax 9x5001",
 }
 
-fn run(device: &Device, workload: &Workload) -> Result<()> {
+pub fn run(device: &Device, workload: &Workload) -> Result<()> {
     let filled = |operand: &Operand, source: Option<&Source>| {
         let mut buffer = operand.allocate(device)?;
         buffer.write(source).map(|()| buffer)

@@ -22,7 +22,7 @@ mod sweep;
 mod value;
 mod work;
 
-pub use phases::{Coverage, Phases, Unsupported};
+pub use phases::{Coverage, Phases};
 pub use value::apply;
 pub use work::emit;
 

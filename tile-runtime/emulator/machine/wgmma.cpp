@@ -49,17 +49,41 @@ struct Described {
     }
 };
 
-void wgmma(const char* name, void* d, u64 a_descriptor, u64 b_descriptor, bool scale_d, bool transpose_a, bool transpose_b) {
-    with_warp("wgmma", d, [&](auto of) {
+struct Issued {
+    void* d;
+    u32 positions;
+};
+
+// A warp's 16 rows of a sparse A with their zeros, as `[k][row]`.
+template <class Of>
+std::vector<double> expanded(const std::vector<double>& kept, Of of, u32 size, u32 selector) {
+    std::vector<double> all(2 * kept.size());
+    for (u32 row = 0; row < 16; ++row) {
+        for (u32 group = 0; group < kept.size() / 32; ++group) {
+            const u32 lane = row % 8 * 4 + (size == 2 ? 2 * selector + group / 4 : group / 8 * 2 + row / 8);
+            const u32 nibble = of(lane).positions >> (size == 2 ? row / 8 * 16 + group % 4 * 4 : group % 8 * 4) & 15;
+            if (nibble % 4 >= nibble / 4) fail("the positions of a sparse group do not ascend");
+            all[(4 * group + nibble % 4) * 16 + row] = kept[2 * group * 16 + row];
+            all[(4 * group + nibble / 4) * 16 + row] = kept[(2 * group + 1) * 16 + row];
+        }
+    }
+    return all;
+}
+
+// `sparsity` is 2 if A is sparse, else 1.
+static void any_wgmma(const char* name, Issued issued, u64 a_descriptor, u64 b_descriptor, u32 sparsity, u32 selector, bool scale_d,
+                      bool transpose_a, bool transpose_b) {
+    with_warp("wgmma", issued, [&](auto of) {
         u32 n, k;
         char d_type[5], a_type[5], b_type[5];
         if (sscanf(name, "m64n%uk%u.%4[^.].%4[^.].%4s", &n, &k, d_type, a_type, b_type) != 5) fail("wgmma `%s` is unknown", name);
         const Described a(a_descriptor, ptx_format(a_type), transpose_a), b(b_descriptor, ptx_format(b_type), transpose_b);
-        if (n % 8 || n > 256 || k * bytes_of(a.format) != 32) fail("wgmma has no shape `%s`", name);
+        if (n % 8 || n > 256 || k * bytes_of(a.format) != 32 * sparsity) fail("wgmma has no shape `%s`", name);
         if (!self->warp->products_fenced) fail("the first wgmma needs a wgmma.fence before it");
 
         const u32 first_row = self->place.thread / 32 % 4 * 16;
-        const std::vector<double> left = a.values(first_row, 16, k), right = b.values(0, n, k);
+        const std::vector<double> kept = a.values(first_row, 16, k / sparsity), right = b.values(0, n, k);
+        const std::vector<double> left = sparsity == 1 ? kept : expanded(kept, of, bytes_of(a.format), selector);
         std::vector<double> sums(16 * n);
         for (u32 row = 0; row < 16; ++row) {
             for (u32 depth = 0; depth < k; ++depth) {
@@ -68,11 +92,11 @@ void wgmma(const char* name, void* d, u64 a_descriptor, u64 b_descriptor, bool s
             }
         }
         std::vector<void*> accumulators(32);
-        for (u32 lane = 0; lane < 32; ++lane) accumulators[lane] = of(lane);
+        for (u32 lane = 0; lane < 32; ++lane) accumulators[lane] = of(lane).d;
 
         self->warp->products.open.push_back([=, sums = std::move(sums), format = ptx_format(d_type)] {
             // The operands must stay as they are until now.
-            a.read(first_row, 16, k, [](auto...) {});
+            a.read(first_row, 16, k / sparsity, [](auto...) {});
             b.read(0, n, k, [](auto...) {});
             for (u32 lane = 0; lane < 32; ++lane) {
                 if (!scale_d) memset(accumulators[lane], 0, n / 2 * bytes_of(format));
@@ -82,6 +106,14 @@ void wgmma(const char* name, void* d, u64 a_descriptor, u64 b_descriptor, bool s
             }
         });
     });
+}
+
+void wgmma(const char* name, void* d, u64 a, u64 b, bool scale_d, bool transpose_a, bool transpose_b) {
+    any_wgmma(name, {d, 0}, a, b, 1, 0, scale_d, transpose_a, transpose_b);
+}
+
+void sparse_wgmma(const char* name, void* d, u64 a, u64 b, u32 positions, u32 selector, bool scale_d, bool transpose_a, bool transpose_b) {
+    any_wgmma(name, {d, positions}, a, b, 2, selector, scale_d, transpose_a, transpose_b);
 }
 
 void wgmma_fence() {

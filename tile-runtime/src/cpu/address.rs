@@ -65,7 +65,7 @@ impl<'a> Strip<'a> {
             Source::Batch(dimension) => self.batch[dimension],
             Source::Row => self.points.rows.start + row,
             Source::Column => self.points.columns.start + column,
-            Source::Depth => 0,
+            Source::Depth | Source::DepthPart => 0,
             Source::RowPart => self.points.part[0],
             Source::ColumnPart => self.points.part[1],
             // SAFETY: the caller's; a position is an `i64`.

@@ -27,11 +27,14 @@ pub struct Device {
     pub(crate) queue: Arc<Queue>,
     pub(crate) session: Arc<Session>,
     target: Target,
+    /// The most multiprocessors that a plan counts on.
+    pub(crate) processors: u32,
 }
 
 impl Device {
     pub(crate) fn new(context: Arc<Context>, stream: Box<dyn Stream>) -> Self {
-        Self { target: context.target, queue: Arc::new(Queue::new(context, stream)), session: Arc::default() }
+        let (target, processors) = (context.target, context.limits.processors);
+        Self { target, processors, queue: Arc::new(Queue::new(context, stream)), session: Arc::default() }
     }
 
     /// The first CUDA device, else the first HIP device, else the CPU. A GPU that is present but cannot be used is an error.
@@ -81,6 +84,12 @@ impl Device {
         Ok(Self { target, ..self.clone() })
     }
 
+    /// The same stream, with plans for at most this many multiprocessors, and at least one. Hopper's products then
+    /// leave the others free, for instance for communication.
+    pub fn with_processors(&self, processors: u32) -> Self {
+        Self { processors: processors.clamp(1, self.queue.context.limits.processors), ..self.clone() }
+    }
+
     /// The family that kernels are planned for.
     pub fn target(&self) -> Target {
         self.target
@@ -89,6 +98,10 @@ impl Device {
     /// What the card offers.
     pub fn limits(&self) -> Limits {
         let mut limits = self.queue.context.limits;
+        limits.processors = self.processors;
+        for (blocks, resident) in (1..).zip(&mut limits.resident_clusters) {
+            *resident = (self.processors / blocks).min(*resident);
+        }
         if self.target != Target::Sm90 {
             limits.resident_clusters[1..].fill(0);
         }

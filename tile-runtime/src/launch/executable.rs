@@ -15,7 +15,8 @@ pub struct Executable {
     pub kernel: Kernel,
     pub layouts: Vec<TensorLayout>,
     pub workspace_bytes: usize,
-    target: Target,
+    /// The target, and the multiprocessors that the plan counts on.
+    target: (Target, u32),
     work: Work,
 }
 
@@ -34,7 +35,7 @@ impl Executable {
             kernel: kernel.clone(),
             layouts: argument::tensors(arguments).map(|(region, _)| region.layout.clone()).collect(),
             workspace_bytes: plan.workspace().bytes(),
-            target: device.target(),
+            target: (device.target(), device.processors),
             work: if device.target() == Target::Cpu {
                 Work::Cpu(plan)
             } else {
@@ -45,7 +46,7 @@ impl Executable {
 
     pub fn is_for(&self, kernel: &Kernel, device: &Device, arguments: &[Argument<'_>]) -> bool {
         let layouts = argument::tensors(arguments).map(|(region, _)| &region.layout);
-        self.kernel == *kernel && self.target == device.target() && layouts.eq(&self.layouts)
+        self.kernel == *kernel && self.target == (device.target(), device.processors) && layouts.eq(&self.layouts)
     }
 
     /// Queues every launch.

@@ -101,7 +101,7 @@ impl Kernel {
         argument::check(&self.graph, device, arguments)?;
         let mix = |key: u64, part: u64| (key.rotate_left(23) ^ part).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let fingerprints = argument::tensors(arguments).map(|(region, _)| region.fingerprint);
-        let key = fingerprints.fold(mix(self.id, device.target() as u64), mix);
+        let key = fingerprints.fold(mix(self.id, (device.target() as u64) << 32 | u64::from(device.processors)), mix);
         match device.session.executable(key) {
             Some(executable) if executable.is_for(self, device, arguments) => Ok(executable),
             _ => Ok(device.session.remember(key, Executable::new(self, device, arguments)?)),

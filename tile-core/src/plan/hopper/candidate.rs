@@ -11,7 +11,7 @@ use crate::schedule::{Consumers, Key, Pipeline, Violation, require};
 use crate::target::Limits;
 
 /// The registers that a consumer thread has, less those that hold its place in the work and in the stages.
-const FREE_REGISTERS: u32 = 240 - 18;
+const FREE_REGISTERS: u32 = 240 - 22;
 /// Operands in flight beyond this gain nothing, so the rest of shared memory goes to the epilogue.
 const ENOUGH_STAGE_BYTES: u32 = 200 << 10;
 const CLUSTERS: [[u32; 2]; 6] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4]];

@@ -12,6 +12,8 @@ const INTAKE_BYTES_PER_CYCLE: f64 = 60.0;
 const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
 /// The cycles from a copy's issue until its stage is full.
 const LOAD_LATENCY: f64 = 1100.0;
+/// The issue slots that each step of an epilogue spends on its boxes and barriers.
+const STEP_INSTRUCTIONS: f64 = 40.0;
 /// The cycles that a second, small launch adds.
 const FINISHING: f64 = 3500.0;
 
@@ -52,7 +54,8 @@ impl Variant<'_> {
         // One tile's epilogue. A consumer has one warp on each of four schedulers.
         let points = f64::from(candidate.extents[0] * candidate.extents[1]);
         let spill = if candidate.spills { 3.0 } else { 1.0 };
-        let issue = points / 128.0 * search.epilogue.instructions * spill;
+        let per_step = STEP_INSTRUCTIONS * 2.0 / f64::from(candidate.staging.width);
+        let issue = points / 128.0 * (search.epilogue.instructions + per_step) * spill;
         let exchanges = if candidate.layout.columns.blocks() > 1 { 2000.0 } else { 0.0 };
         let narrow = (128.0 / f64::from(candidate.staging.row_bytes())).sqrt();
         let memory = points * search.epilogue.bytes * blocks / MEMORY_BYTES_PER_CYCLE * narrow;

@@ -41,7 +41,11 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
     let arrangement = match Arrangement::of(program) {
         Ok(arrangement) => arrangement,
         Err(apart) => {
-            return planner.cut_accumulators(program, |position| position == apart, "these products share no main loop");
+            return planner.cut_accumulators(
+                program,
+                |position| position == apart,
+                "these products share no main loop",
+            );
         }
     };
     let operands = match Operands::new(program, &arrangement) {

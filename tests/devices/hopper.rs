@@ -1,0 +1,58 @@
+//! Hopper's schedules under each kind of epilogue, on so few multiprocessors that every block takes many tiles.
+
+use tile_runtime::schedule::{Consumers, Pipeline};
+use tile_runtime::{Device, Target};
+use tile_suite::device_tests;
+use tile_suite::workloads::Workload;
+
+use crate::needs;
+use crate::workloads::{Result, run};
+
+const fn cooperative([rows, columns]: [u32; 2], cluster: [u32; 2]) -> Pipeline {
+    Pipeline::on(Target::Sm90).tile([rows, columns, 64]).cluster(cluster).consumers(Consumers::Cooperative).splits(1)
+}
+
+const fn ping_pong(tile: [u32; 2], cluster: [u32; 2]) -> Pipeline {
+    cooperative(tile, cluster).consumers(Consumers::PingPong)
+}
+
+/// Each case gives its workload, its pipeline, and words that the plan must have.
+macro_rules! cases {
+    ($($test:ident = $workload:literal, $pipeline:expr, $planned:literal;)*) => {
+        device_tests![DeviceSource => $($test),*];
+        $(fn $test(device: &Device) -> Result<()> {
+            check(device, $workload, $pipeline, $planned)
+        })*
+    };
+}
+
+cases! {
+    ping_pong_with_a_bias = "bias_gelu 520x392x200", ping_pong([128, 192], [2, 1]), "column vectors";
+    both_operands_transposed = "gemm 264x328x136 x_transposed w_transposed", ping_pong([64, 96], [2, 2]), "1 launch";
+    three_blocks_share_an_operand = "gemm 264x328x200", cooperative([128, 48], [1, 3]), "cluster 1x3";
+    an_unaligned_output = "gemm 200x333x72", ping_pong([128, 128], [1, 1]).swapped(false), "staged stores";
+    swapped_with_an_unaligned_output = "gemm 100x333x72", ping_pong([48, 128], [1, 2]), "swapped";
+    swapped_with_a_bias = "bias_gelu 100x520x136", cooperative([32, 256], [2, 1]), "swapped";
+    swapped_gates = "swiglu 100x656x136", cooperative([96, 256], [1, 2]), "swapped";
+    swapped_with_an_input_and_row_sums = "residual_rms 100x520x72", ping_pong([32, 128], [1, 1]), "swapped";
+    swapped_with_column_sums = "dgelu_dbias 100x264x72", cooperative([48, 128], [1, 1]), "swapped";
+    swapped_with_groups = "swiglu_fp8 40x768x72", cooperative([16, 256], [1, 1]), "a block";
+    two_outputs_and_a_running_sum = "residual_rms 650x520x72", ping_pong([64, 128], [2, 1]), "running state";
+    column_sums_of_two_warpgroups = "dgelu_dbias 400x264x72", cooperative([256, 64], [1, 2]), "partials";
+    rows_across_a_ping_pong_cluster = "residual_layernorm 400x360x72", ping_pong([64, 128], [1, 3]), "a cluster";
+    rows_across_a_cooperative_cluster = "residual_layernorm 520x384x72", cooperative([128, 192], [2, 2]), "a cluster";
+    repeated_inputs_and_a_swap = "qknorm_rope 300x384x72", ping_pong([128, 128], [1, 2]), "TMA inputs: 2";
+    an_odd_number_of_walks = "nearest_centroid 830x520x64", ping_pong([64, 192], [1, 1]), "running state";
+    walks_with_tiles_of_padding = "cross_entropy 70x1100x72", ping_pong([64, 64], [1, 2]), "running state";
+    split_under_gates = "swiglu 40x272x520", cooperative([128, 64], [1, 1]).splits(3), "3 parts";
+    split_and_swapped_under_reductions = "cross_entropy 20x333x264", ping_pong([16, 64], [1, 2]).splits(2), "2 parts";
+}
+
+fn check(device: &Device, workload: &str, pipeline: Pipeline, planned: &str) -> Result<()> {
+    needs(device, Target::Sm90);
+    let (device, mut workload) = (device.with_processors(4), Workload::named(workload)?);
+    workload.kernel = workload.kernel.with_pipeline(pipeline);
+    let plan = workload.kernel.plan_with(&workload.problem(device.target(), device.limits()))?.to_string();
+    assert!(plan.contains(planned), "{plan}");
+    run(&device, &workload)
+}
