@@ -1,5 +1,6 @@
 //! The one suite that runs on every device. [`tile_suite::harness`] describes its options.
 
+mod edges;
 mod elementwise;
 mod hopper;
 mod iterator;

@@ -1,0 +1,58 @@
+//! How planning time grows with the size of a kernel: `cargo bench --bench planning`.
+
+use std::time::{Duration, Instant};
+
+use tile_runtime::prelude::*;
+use tile_runtime::{Kernel, Result};
+
+/// A chain of about `NODES` operations on a tensor, or on a product.
+#[tile_kernel]
+fn chain<const NODES: usize, M: Dim, N: Dim>(x: In<f16, (M, N)>, w: Option<In<f16, (N, N)>>, y: Out<f16, (M, N)>) {
+    let first = w.map_or(x.cast(), |w| mma(x, w));
+    y.store((0..NODES / 3).fold(first, |value, n| value * first + n as f32).cast());
+}
+
+/// About `NODES` operations, with a reduction that is broadcast back after every twenty.
+#[tile_kernel]
+fn reductions<const NODES: usize, M: Dim, N: Dim>(x: In<f16, (M, N)>, y: Out<f16, (M, N)>) {
+    let round = |value: Tile<f32, (M, N)>, _| (0..9).fold(value - value.row_max(), |value, _| (value * 0.5).exp());
+    y.store((0..NODES / 20).fold(x.cast(), round).cast());
+}
+
+/// About `NODES` operations, with a product of its own launch after every twenty.
+#[tile_kernel]
+fn layers<const NODES: usize, M: Dim, N: Dim>(x: In<f16, (M, N)>, w: In<f16, (N, N)>, y: Out<f16, (M, N)>) {
+    let layer = |value: Tile<f16, (M, N)>, _| (0..9).fold(mma(value, w), |value, _| (value * 0.5).exp()).cast();
+    y.store((0..NODES / 20).fold(x.tiles(), layer));
+}
+
+/// The time of one plan. Small kernels are planned more often in each trial, so that noise meets both sizes alike.
+fn fastest_plan(kernel: &Kernel, target: Target, plans: u32) -> Result<Duration> {
+    let time = |_| -> Result<_> {
+        let start = Instant::now();
+        (0..plans).try_for_each(|_| kernel.plan(target, &[("M", 4096), ("N", 1024)]).map(drop))?;
+        Ok(start.elapsed() / plans)
+    };
+    (0..5).map(time).try_fold(Duration::MAX, |fastest, time| Ok(fastest.min(time?)))
+}
+
+fn main() -> Result<()> {
+    let pairs = [
+        ("element-wise chain", chain::kernel::<200>(false)?, chain::kernel::<2000>(false)?),
+        ("chain after a product", chain::kernel::<200>(true)?, chain::kernel::<2000>(true)?),
+        ("row reductions", reductions::kernel::<200>()?, reductions::kernel::<2000>()?),
+        ("layers", layers::kernel::<200>()?, layers::kernel::<2000>()?),
+    ];
+    println!("{:22} {:7} {:>10} {:>11} {:>6}", "kernel", "target", "200 nodes", "2000 nodes", "ratio");
+    for (name, small, large) in pairs {
+        for target in [Target::Sm90, Target::Sm80, Target::Gfx942, Target::Cpu] {
+            let (small, large) = (fastest_plan(small, target, 10)?, fastest_plan(large, target, 1)?);
+            println!(
+                "{name:22} {:7} {small:10.2?} {large:11.2?} {:6.1}",
+                format!("{target:?}"),
+                large.div_duration_f64(small)
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! Worked examples at the edges of padding, rounding, aliasing and long sums.
+
+use tile_runtime::kernels::matmul;
+use tile_runtime::prelude::*;
+use tile_runtime::schedule::Pipeline;
+use tile_runtime::{Argument, Error, Kernel, PlanError, Result};
+use tile_suite::{Array, Guarded, Placement, Tolerance, assert_close, device_tests, tests};
+
+device_tests![
+    padding_stays_out_of_reductions,
+    a_value_is_rounded_once_to_nearest_even,
+    an_f32_product_is_true_f32,
+    nan_survives_in_vectors_and_in_tails,
+    the_epilogue_runs_once_on_the_whole_sum,
+    an_in_out_is_read_as_it_was_through_any_view,
+    an_empty_axis_leaves_its_reductions_written,
+];
+device_tests![DeviceSource => pinned_splits_change_only_the_order_of_the_sum];
+tests![a_tile_that_shared_memory_cannot_hold_is_refused];
+
+/// Reduces `x`, or its product with an identity matrix, whose padding is zero before the epilogue.
+#[tile_kernel]
+fn summarise<M: Dim, N: Dim>(
+    x: In<f16, (M, N)>,
+    identity: Option<In<f16, (N, N)>>,
+    max: Out<f32, (M,)>,
+    min: Out<f32, (M,)>,
+    exp_sum: Out<f32, (M,)>,
+    column_exp_sum: Out<f32, (N,)>,
+) {
+    let values = identity.map_or(x.cast(), |identity| mma(x, identity));
+    max.store(values.row_max());
+    min.store(values.row_min());
+    exp_sum.store(values.exp().row_sum());
+    column_exp_sum.store(values.exp().column_sum());
+}
+
+fn identity(size: usize) -> Array {
+    Array::from_fn([size, size], |at| f64::from(at[0] == at[1]))
+}
+
+fn padding_stays_out_of_reductions(device: &Device) -> Result<()> {
+    let rows: [(&[f64], [f64; 3]); 4] = [
+        (&[-1.0; 4], [-1.0, -1.0, 4.0 / 1_f64.exp()]),
+        (&[3.0, 4.0, 5.0], [5.0, 3.0, 3_f64.exp() + 4_f64.exp() + 5_f64.exp()]),
+        (&[0.0; 5], [0.0, 0.0, 5.0]),
+        (&[0.0; 64], [0.0, 0.0, 64.0]),
+    ];
+    let tolerance = Tolerance { relative: 2e-5, absolute: 0.0 };
+    for (row, expected) in rows {
+        let (x, identity) =
+            (Array::new([3, row.len()], row.repeat(3)).to_device(device)?, identity(row.len()).to_device(device)?);
+        for identity in [None, Some(&*identity)] {
+            let [mut max, mut min, mut exp_sum] = [(); 3].map(|()| device.zeros([3]).unwrap());
+            let mut columns = device.zeros([row.len()])?;
+            summarise(device, &x, identity, &mut max, &mut min, &mut exp_sum, &mut columns)?;
+            let case = format!("{row:?}, multiplied: {}", identity.is_some());
+            for (found, expected) in [max, min, exp_sum].iter().zip(expected) {
+                assert_close(&Array::read(found)?, &Array::full([3], expected), tolerance, &case);
+            }
+            assert_close(
+                &Array::read(&columns)?,
+                &Array::new([row.len()], row).map(|x| 3.0 * x.exp()),
+                tolerance,
+                &case,
+            );
+        }
+    }
+    Ok(())
+}
+
+#[tile_kernel]
+fn narrow<M: Dim, N: Dim, K: Dim>(
+    x: In<f32, (M, N)>,
+    zeros: Option<In<bf16, (M, K)>>,
+    w: In<bf16, (K, N)>,
+    y: Out<bf16, (M, N)>,
+) {
+    y.store(zeros.map_or(x.tiles(), |zeros| mma(zeros, w) + x).cast());
+}
+
+fn a_value_is_rounded_once_to_nearest_even(device: &Device) -> Result<()> {
+    let x = Array::new([1, 72], [1.003_906_25, 1.011_718_75, 1.003_906_25].repeat(24)).to_device(device)?;
+    let (zeros, w) = (device.zeros([1, 16])?, device.zeros([16, 72])?);
+    for zeros in [None, Some(&*zeros)] {
+        let mut y = Guarded::output(device, [1, 72], Placement::DENSE)?;
+        narrow(device, &x, zeros, &w, &mut y.view_mut())?;
+        assert_eq!(y.read()?.values, [1.0, 1.015_625, 1.0].repeat(24));
+    }
+    Ok(())
+}
+
+fn an_f32_product_is_true_f32(device: &Device) -> Result<()> {
+    // TF32 would round 2049.
+    let counting = Array::from_fn([46, 46], |at| (46 * at[0] + at[1]) as f64);
+    let mut c = Guarded::<f32>::output(device, [46, 46], Placement::DENSE)?;
+    matmul(device, &*identity(46).to_device(device)?, &*counting.to_device(device)?, &mut c.view_mut())?;
+    assert_eq!(c.read()?, counting);
+    Ok(())
+}
+
+#[tile_kernel]
+fn limit<N: Dim>(x: In<f16, (N,)>, rectified: Out<f16, (N,)>, clamped: Out<f16, (N,)>) {
+    x.then(epilogue_chain![Relu, Store(rectified)]);
+    x.then(epilogue_chain![Clamp(0.0, 6.0), Store(clamped)]);
+}
+
+fn nan_survives_in_vectors_and_in_tails(device: &Device) -> Result<()> {
+    let tiled = |three: [f64; 3]| Array::new([69], three.repeat(23));
+    let (mut rectified, mut clamped) = (device.zeros([69])?, device.zeros([69])?);
+    limit(device, &*tiled([f64::NAN, -1.0, 7.0]).to_device(device)?, &mut rectified, &mut clamped)?;
+    assert_close(&Array::read(&rectified)?, &tiled([f64::NAN, 0.0, 7.0]), Tolerance::EXACT, "Relu");
+    assert_close(&Array::read(&clamped)?, &tiled([f64::NAN, 0.0, 6.0]), Tolerance::EXACT, "Clamp");
+    Ok(())
+}
+
+#[tile_kernel]
+fn rectified_linear<M: Dim, N: Dim, K: Dim>(
+    a: In<f16, (M, K)>,
+    b: In<f16, (K, N)>,
+    bias: In<f16, (N,)>,
+    y: Out<f32, (M, N)>,
+) {
+    mma(a, b).then(epilogue_chain![Add(bias), Relu, Store(y)]);
+}
+
+/// Checks `relu(ones · b + 1)`, where each column of `b` is `twos` twos and then minus ones.
+fn check_long_sum(device: &Device, kernel: &Kernel, depth: usize, twos: usize, expected: f64) -> Result<()> {
+    let b = Array::from_fn([depth, 8], |at| if at[0] < twos { 2.0 } else { -1.0 }).to_device::<f16>(device)?;
+    let (a, bias) =
+        (Array::full([4, depth], 1.0).to_device::<f16>(device)?, Array::full([8], 1.0).to_device::<f16>(device)?);
+    let mut y = Guarded::<f32>::output(device, [4, 8], Placement::DENSE)?;
+    let [a, b, bias] = [&a, &b, &bias].map(|input| Argument::input(input));
+    kernel.launch(device, &mut [a, b, bias, Argument::output(&mut y.view_mut())])?;
+    assert_eq!(y.read()?, Array::full([4, 8], expected), "K = {depth}, {:?}", kernel.graph().pins);
+    Ok(())
+}
+
+fn the_epilogue_runs_once_on_the_whole_sum(device: &Device) -> Result<()> {
+    // So few tiles and so long a K that a planner may split it.
+    check_long_sum(device, rectified_linear::kernel()?, 16_384, 8192, 8193.0)
+}
+
+fn pinned_splits_change_only_the_order_of_the_sum(device: &Device) -> Result<()> {
+    crate::needs(device, Target::Sm90);
+    let split =
+        |parts| rectified_linear::kernel().map(|kernel| kernel.with_pipeline(Pipeline::on(Target::Sm90).splits(parts)));
+    [1, 2, 4].into_iter().try_for_each(|parts| check_long_sum(device, &split(parts)?, 256, 128, 129.0))?;
+    check_long_sum(device, &split(8)?, 3, 3, 7.0)
+}
+
+#[tile_kernel]
+fn rearrange<M: Dim>(turned: InOut<f32, (M, M)>, reversed: InOut<f32, (M, M)>, rows: In<i32, (M,)>) {
+    turned.store(turned.t());
+    reversed.store(reversed.gather(rows));
+}
+
+fn an_in_out_is_read_as_it_was_through_any_view(device: &Device) -> Result<()> {
+    // Large enough for many blocks, which would race.
+    let before = Array::from_fn([200, 200], |at| (200 * at[0] + at[1]) as f64);
+    let (mut turned, mut reversed) = (before.to_device(device)?, before.to_device(device)?);
+    rearrange(device, &mut turned, &mut reversed, &*device.tensor(&(0..200).rev().collect::<Vec<_>>(), [200])?)?;
+    assert_close(&Array::read(&turned)?, &before.t(), Tolerance::EXACT, "turned");
+    let expected = Array::from_fn([200, 200], |at| before.at(&[199 - at[0], at[1]]));
+    assert_close(&Array::read(&reversed)?, &expected, Tolerance::EXACT, "reversed");
+    Ok(())
+}
+
+fn an_empty_axis_leaves_its_reductions_written(device: &Device) -> Result<()> {
+    let (x, identity) = (device.zeros([3, 0])?, device.zeros([0, 0])?);
+    for identity in [None, Some(&*identity)] {
+        let [mut max, mut min, mut exp_sum] = [(); 3].map(|()| device.tensor(&[f32::NAN; 3], [3]).unwrap());
+        summarise(device, &x, identity, &mut max, &mut min, &mut exp_sum, &mut *device.zeros([0])?)?;
+        assert_eq!(
+            [max.to_vec()?, min.to_vec()?, exp_sum.to_vec()?],
+            [[f32::NEG_INFINITY; 3], [f32::INFINITY; 3], [0.0; 3]]
+        );
+    }
+    Ok(())
+}
+
+fn a_tile_that_shared_memory_cannot_hold_is_refused() -> Result<()> {
+    // The pin suits an A100, and this card has 99 KB for a block.
+    let kernel = matmul::kernel::<f16>()?.with_pipeline(Pipeline::on(Target::Sm80).tile([128, 128, 64]).stages(4));
+    let mut problem = Problem::dense(kernel.graph(), Target::Sm80, &[("M", 512), ("N", 512), ("K", 512)])?;
+    kernel.plan_with(&problem)?;
+    problem.limits.shared_bytes = 101_376;
+    let Err(Error::Plan(PlanError::InvalidPipeline(violation))) = kernel.plan_with(&problem) else {
+        panic!("it is accepted")
+    };
+    assert!(["131072", "101376"].iter().all(|size| violation.message().contains(size)), "{violation}");
+    Ok(())
+}
