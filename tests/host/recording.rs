@@ -34,7 +34,7 @@ fn fault(kernel: Result<&Kernel>) -> PlanError {
 
 fn products(graph: &Graph) -> impl Iterator<Item = (usize, ProductMode)> {
     graph.nodes.iter().enumerate().filter_map(|(position, node)| match node.op {
-        Op::Product(_, _, mode) => Some((position, mode)),
+        Op::Product(factors) => Some((position, factors.mode)),
         _ => None,
     })
 }

@@ -39,6 +39,10 @@ pub enum PlanError {
     TooManyNodes { kernel: String, limit: usize },
     #[error("in kernel `{kernel}`, {what} has a width of 0")]
     ZeroWidth { kernel: String, what: &'static str },
+    #[error(
+        "`{kernel}` uses the result of `by_group` on its own; first combine it with a tile that has the grouped rows"
+    )]
+    GroupsWithoutRows { kernel: String },
     #[error("invalid pipeline: {0}")]
     InvalidPipeline(Box<Violation>),
 }

@@ -74,6 +74,16 @@ impl ElementType {
         self.is_float() && self.bytes() == 1
     }
 
+    /// Whether this is an integer type, which `bool` is not.
+    pub const fn is_integer(self) -> bool {
+        !self.is_float() && !matches!(self, Self::Bool)
+    }
+
+    /// The type in which matrix products of this type are summed.
+    pub const fn product_sum(self) -> Self {
+        if matches!(self, Self::I8 | Self::U8) { Self::I32 } else { self.compute() }
+    }
+
     /// The type in which arithmetic on this type is done.
     pub const fn compute(self) -> Self {
         if self.is_narrow_float() { Self::F32 } else { self }

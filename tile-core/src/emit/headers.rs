@@ -17,6 +17,7 @@ const HEADERS: &[(&str, &str)] = headers![
     "mainloop/fixup.h",
     "mainloop/grid.h",
     "mainloop/grid_cluster.cuh",
+    "mainloop/grid_groups.h",
     "mainloop/multistage.h",
     "mainloop/multistage_amd.h",
     "mainloop/multistage_nvidia.cuh",

@@ -12,6 +12,7 @@ pub fn stride(access: &Access, term: &Term, builder: &mut KernelBuilder) -> Stri
         Source::Row => "row".into(),
         Source::Column => "column".into(),
         Source::Depth => "depth".into(),
+        Source::Group => "group".into(),
         Source::Value(_) => "index".into(),
         Source::RowPart | Source::ColumnPart | Source::DepthPart => "part".into(),
     };
@@ -25,10 +26,11 @@ pub fn stride_along(access: &Access, source: Source, builder: &mut KernelBuilder
     term.map_or("0".into(), |term| stride(access, term, builder))
 }
 
-/// The expression for the address of the block's batch entry: the terms of the batch dimensions, and no others.
+/// The expression for the address of the block's batch entry or group: those terms, and no others.
 pub fn batch_pointer(access: &Access, builder: &mut KernelBuilder) -> String {
     pointer(access, builder, |coordinate| match coordinate.source {
         Source::Batch(dimension) => Some(stepped(format!("i64(block.batch({dimension}))"), &coordinate.steps)),
+        Source::Group => Some(stepped("i64(block.group())".into(), &coordinate.steps)),
         _ => None,
     })
 }
@@ -74,6 +76,7 @@ impl Phases<'_> {
                 _ => "(column + Columns::offset(j))".into(),
             },
             Source::Value(value) => self.at(value),
+            Source::Group => "i64(block.group())".into(),
             Source::RowPart => "i64(block.row_part())".into(),
             Source::ColumnPart => "i64(block.column_part())".into(),
             Source::DepthPart => "i64(block.depth_part())".into(),

@@ -10,6 +10,7 @@
 //! | `bool next_work()` | Moves to the next work item, at first to the first. |
 //! | `bool next_tile()` | Moves along the item's rows to its next tile. Only [`Coverage::Walk`] calls it. |
 //! | `batch(d)`, `row()`, `column()` | The tile's batch coordinates, and its first row and column as `i64`. |
+//! | `group()`, `row_end()` | With row groups: the tile's group or -1, and the `i64` row at which that ends. |
 //! | `row_part()`, `column_part()` | Where the item's partial reductions go. |
 //! | `multiply()` | Runs the products. On the result, `at(accumulator, i, j)` may be read any number of times. |
 //! | `sync()`, `exchange_area()` | A barrier for the layout's warps, and [`Phases::exchange_bytes`] of shared memory. |

@@ -1,6 +1,6 @@
 //! Refuses a graph that tile code could not have recorded. Every later pass, and memory safety, rests on this.
 
-use super::{Axis, Graph, Node, NodeId, Op, Over, Parameter, Role, Store, as_tile, split};
+use super::{Axis, Factors, Graph, Node, NodeId, Op, Over, Parameter, Role, Store, as_tile, split};
 use crate::PlanError;
 use crate::element::{ElementType, Number};
 use crate::scalar::{Reduction, ScalarOp};
@@ -72,14 +72,11 @@ impl Graph {
                 operands.iter().all(|&id| broadcasts(&node(id).shape, shape)) && is_defined(op, &types, *element)
             }
             Op::Transpose(tile) => node(tile).element == *element && split(&node(tile).shape) == (batch, columns, rows),
-            Op::Product(left, right, _) => {
-                let (types, depth) = ([node(left).element, node(right).element], split(&node(left).shape).2);
-                let sum = |factor: ElementType| {
-                    if factor.bytes() == 1 && !factor.is_float() { ElementType::I32 } else { factor.compute() }
-                };
-                let alike = types[0] == types[1] || types.iter().all(|factor| factor.is_float() && factor.bytes() == 1);
-                let typed = alike && types[0] != ElementType::Bool && sum(types[0]) == *element;
-                typed && keeps(left, rows, depth) && keeps(right, depth, columns)
+            Op::Product(factors) => self.is_valid_product(factors, *element, shape),
+            Op::GroupIndex(ends, blamed) => {
+                let typed = node(ends).element.is_integer() && *element == ElementType::I64;
+                let shaped = matches!(node(ends).shape[..], [Axis::One, _]) && matches!(shape[..], [_, Axis::One]);
+                typed && shaped && blamed < self.parameters.len()
             }
             Op::Reduce(kind, over, input, positions) => {
                 let (own, (_, own_rows, own_columns)) = (node(input).element, split(&node(input).shape));
@@ -102,8 +99,8 @@ impl Graph {
                 shaped && suited && own == own.compute() && result == *element
             }
             Op::CheckedIndex(index, ref axis, blamed) => {
-                let is_integer = !node(index).element.is_float() && node(index).element != ElementType::Bool;
-                let typed = is_integer && *element == ElementType::I64 && blamed < self.parameters.len();
+                let typed =
+                    node(index).element.is_integer() && *element == ElementType::I64 && blamed < self.parameters.len();
                 typed && self.is_valid_axis(axis) && node(index).shape == *shape
             }
             Op::Gather(tile, positions) => {
@@ -115,6 +112,36 @@ impl Graph {
             Op::Repeat(tile) => node(tile).element == *element && keeps(tile, rows, split(&node(tile).shape).2),
             Op::SwapColumns(tile, width) => width > 0 && node(tile).element == *element && node(tile).shape == *shape,
         }
+    }
+
+    fn is_valid_product(&self, factors: Factors, element: ElementType, shape: &[Axis]) -> bool {
+        let [left, right] = factors.operands.map(|id| &self.nodes[id.0]);
+        let ((batch, rows, columns), (left_batch, left_rows, depth)) = (split(shape), split(&left.shape));
+        let (right_batch, right_rows, right_columns) = split(&right.shape);
+        let batched = match (factors.groups, right_batch) {
+            (None, _) => broadcasts(right_batch, batch),
+            (Some(id), [groups]) => {
+                let index = &self.nodes[id.0];
+                matches!(index.op, Op::GroupIndex(..))
+                    && batch.is_empty()
+                    && index.shape[0] == *rows
+                    && self.are_positions(id, groups, shape)
+            }
+            _ => false,
+        };
+        let scalable = |(scales, operand): (Option<NodeId>, &Node)| {
+            scales.map(|id| &self.nodes[id.0]).is_none_or(|scales| {
+                scales.element == ElementType::F32
+                    && operand.element.bytes() == 1
+                    && broadcasts(&scales.shape, &operand.shape)
+            })
+        };
+        let alike = left.element == right.element || (left.element.is_fp8() && right.element.is_fp8());
+        let sum = if factors.scales == [None; 2] { left.element.product_sum() } else { ElementType::F32 };
+        (left_rows, right_rows, right_columns) == (rows, depth, columns)
+            && (batched && broadcasts(left_batch, batch))
+            && (alike && left.element != ElementType::Bool && sum == element)
+            && factors.scales.into_iter().zip([left, right]).all(scalable)
     }
 
     fn is_valid_store(&self, store: &Store) -> bool {
@@ -136,9 +163,12 @@ impl Graph {
     /// Whether `id` is a column of positions that were checked against `axis`, and broadcasts to `shape`.
     fn are_positions(&self, id: NodeId, axis: &Axis, shape: &[Axis]) -> bool {
         let column = &self.nodes[id.0].shape;
-        matches!(&self.nodes[self.untransposed(id).0.0].op, Op::CheckedIndex(_, checked, _) if checked == axis)
-            && *split(column).2 == Axis::One
-            && broadcasts(column, shape)
+        let checked = match &self.nodes[self.untransposed(id).0.0].op {
+            Op::CheckedIndex(_, checked, _) => checked,
+            Op::GroupIndex(ends, _) => split(&self.nodes[ends.0].shape).2,
+            _ => return false,
+        };
+        checked == axis && *split(column).2 == Axis::One && broadcasts(column, shape)
     }
 }
 

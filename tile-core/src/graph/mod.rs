@@ -114,7 +114,11 @@ pub enum Op {
     /// The last two axes exchanged.
     Transpose(NodeId),
     /// The matrix product of `(…, M, K)` and `(…, K, N)`.
-    Product(NodeId, NodeId, ProductMode),
+    Product(Factors),
+    /// Each row's group, as a column of checked positions: the first entry of a row of integers, the groups' ends, that
+    /// is above the row's number, or else -1. An end that falls, or passes the last row, is reported against the
+    /// parameter at the given position.
+    GroupIndex(NodeId, usize),
     /// A reduction of a tile; [`Reduction::Pick`] has a column of checked positions as its second operand.
     Reduce(Reduction, Over, NodeId, Option<NodeId>),
     /// An integer tile as `i64` positions along an axis. A negative one, or one past the end, becomes -1; the
@@ -128,13 +132,38 @@ pub enum Op {
     SwapColumns(NodeId, usize),
 }
 
+/// What a product multiplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Factors {
+    /// The left operand and the right.
+    pub operands: [NodeId; 2],
+    /// For each 8-bit operand, an `f32` tile that broadcasts to it and multiplies it. With either, the sum is an `f32`.
+    pub scales: [Option<NodeId>; 2],
+    /// An [`Op::GroupIndex`], which picks for each row the entry of the right operand's one batch axis. The product
+    /// then has no batch axes, and its rows of no group are zero.
+    pub groups: Option<NodeId>,
+    /// The arithmetic that it may use.
+    pub mode: ProductMode,
+}
+
+impl Factors {
+    /// Two operands with no scales and no groups.
+    pub const fn plain(left: NodeId, right: NodeId, mode: ProductMode) -> Self {
+        Self { operands: [left, right], scales: [None; 2], groups: None, mode }
+    }
+}
+
 impl Op {
     /// The tiles that this one is computed from.
     pub fn operands(&self) -> Vec<NodeId> {
         match *self {
             Self::Map(_, ref operands) => operands.clone(),
             Self::Transpose(a) | Self::CheckedIndex(a, ..) | Self::Repeat(a) | Self::SwapColumns(a, _) => vec![a],
-            Self::Product(a, b, _) | Self::Gather(a, b) => vec![a, b],
+            Self::GroupIndex(ends, _) => vec![ends],
+            Self::Gather(a, b) => vec![a, b],
+            Self::Product(Factors { operands, scales, groups, .. }) => {
+                operands.into_iter().chain(scales.into_iter().flatten()).chain(groups).collect()
+            }
             Self::Reduce(_, _, input, positions) => [input].into_iter().chain(positions).collect(),
             _ => Vec::new(),
         }
@@ -149,6 +178,9 @@ pub enum ProductMode {
     Full,
     /// `f32` operands may be rounded to TF32.
     Tf32,
+    /// FP8 products may stay in the tensor cores' short accumulator, where they are otherwise promoted to `f32` after
+    /// every 128 of K.
+    FastAccumulate,
 }
 
 /// The elements that a reduction folds together.

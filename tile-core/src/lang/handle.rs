@@ -1,9 +1,11 @@
 //! Tile operations without their types. The typed layer has already checked the shapes and element types.
 
+use std::collections::BTreeMap;
+
 use super::recorder::{Recorder, step};
 use crate::PlanError;
 use crate::element::{ElementType, Number};
-use crate::graph::{Axis, Node, NodeId, Op, Over, Parameter, ProductMode, Role, Store};
+use crate::graph::{Axis, Factors, Node, NodeId, Op, Over, Parameter, ProductMode, Role, Store};
 use crate::scalar::{Reduction, ScalarOp};
 
 /// A node of one recording.
@@ -126,9 +128,49 @@ impl Handle {
         recorded(|recorder| {
             let (left, right) = (recorder.id(self)?, recorder.id(right)?);
             let shape = outer(&recorder[left].shape, &recorder[right].shape);
-            // Only `f32` has a TF32 form, so a generic kernel may ask for it whatever its type.
-            let mode = if recorder[left].element == ElementType::F32 { mode } else { ProductMode::Full };
-            recorder.add(Node { op: Op::Product(left, right, mode), element, shape })
+            // A generic kernel may ask for a mode whatever its type.
+            let concerned = match mode {
+                ProductMode::Tf32 => recorder[left].element == ElementType::F32,
+                _ => recorder[left].element.is_fp8(),
+            };
+            let factors = Factors::plain(left, right, if concerned { mode } else { ProductMode::Full });
+            recorder.add(Node { op: Op::Product(factors), element, shape })
+        })
+    }
+
+    /// This product, with scales on the operand on one side.
+    pub(super) fn with_scales(self, side: usize, scales: Self) -> Self {
+        self.amended(|recorder, factors, node| {
+            factors.scales[side] = Some(cast(recorder, recorder.id(scales)?, ElementType::F32)?);
+            node.element = ElementType::F32;
+            Ok(())
+        })
+    }
+
+    /// This product, taking for each row the entry of its one batch axis that the row's group names.
+    pub(super) fn with_groups(self, ends: Self) -> Self {
+        self.amended(|recorder, factors, node| {
+            node.shape.remove(0);
+            factors.groups = Some(group_index(recorder, ends, row_axis(&node.shape).clone())?);
+            Ok(())
+        })
+    }
+
+    fn amended(self, amend: impl FnOnce(&mut Recorder, &mut Factors, &mut Node) -> Result<(), PlanError>) -> Self {
+        recorded(|recorder| {
+            let mut node = recorder[recorder.id(self)?].clone();
+            let Op::Product(mut factors) = node.op else { unreachable!("only a product is amended") };
+            amend(recorder, &mut factors, &mut node)?;
+            recorder.add(Node { op: Op::Product(factors), ..node })
+        })
+    }
+
+    /// For each row of whatever it is combined with, the row of this tile that its group names.
+    pub(super) fn by_group(self, ends: Self) -> Self {
+        recorded(|recorder| {
+            let (input, index) = (recorder.id(self)?, group_index(recorder, ends, Axis::One)?);
+            let shape = outer(&recorder[index].shape, &recorder[input].shape);
+            recorder.add(Node { op: Op::Gather(input, index), element: recorder[input].element, shape })
         })
     }
 
@@ -140,6 +182,17 @@ impl Handle {
             let shape = outer(&recorder[rows].shape, &recorder[input].shape);
             recorder.add(Node { op: Op::Gather(input, rows), element: recorder[input].element, shape })
         })
+    }
+
+    /// What this tile, which broadcasts to `other`, becomes when `other` is gathered.
+    pub(super) fn gather_beside(self, other: Self, rows: Self) -> Self {
+        let spread = step(|recorder| {
+            let mut shape = recorder[recorder.id(self)?].shape.clone();
+            let is_uniform = *row_axis(&shape) == Axis::One;
+            row_axis_mut(&mut shape).clone_from(row_axis(&recorder[recorder.id(other)?].shape));
+            Ok((!is_uniform).then_some(shape))
+        });
+        spread.flatten().map_or(self, |shape| self.broadcast(shape).gather(rows))
     }
 
     pub(super) fn pick(self, columns: Self) -> Self {
@@ -232,7 +285,35 @@ fn constant(recorder: &mut Recorder, number: Number) -> Recorded {
 
 fn map(recorder: &mut Recorder, op: ScalarOp, element: ElementType, operands: Vec<NodeId>) -> Recorded {
     let shape = operands.iter().fold(scalar_shape(), |shape, &operand| join(&shape, &recorder[operand].shape));
+    let operands =
+        operands.into_iter().map(|operand| with_rows(recorder, operand, row_axis(&shape))).collect::<Result<_, _>>()?;
     recorder.add(Node { op: Op::Map(op, operands), element, shape })
+}
+
+fn group_index(recorder: &mut Recorder, ends: Handle, rows: Axis) -> Recorded {
+    let ends = recorder.id(ends)?;
+    recorder.add(index_node(Op::GroupIndex(ends, recorder.origin(ends).unwrap_or(0)), vec![rows, Axis::One]))
+}
+
+/// `id`, recorded again over these rows if it is [waiting for some](Recorder::awaits_rows).
+fn with_rows(recorder: &mut Recorder, id: NodeId, rows: &Axis) -> Recorded {
+    let (mut waiting, mut open) = (BTreeMap::new(), vec![id]);
+    while let Some(id) = open.pop() {
+        if *rows != Axis::One && recorder.awaits_rows(id) && waiting.insert(id, id).is_none() {
+            open.extend(recorder[id].op.operands());
+        }
+    }
+    for id in Vec::from_iter(waiting.keys().copied()) {
+        let mut node = recorder[id].clone();
+        row_axis_mut(&mut node.shape).clone_from(rows);
+        match &mut node.op {
+            Op::Map(_, operands) => operands.iter_mut().for_each(|id| *id = *waiting.get(id).unwrap_or(id)),
+            Op::Gather(_, index) => *index = waiting[index],
+            _ => {}
+        }
+        waiting.insert(id, recorder.add(node)?);
+    }
+    Ok(*waiting.get(&id).unwrap_or(&id))
 }
 
 fn cast(recorder: &mut Recorder, input: NodeId, element: ElementType) -> Recorded {
@@ -245,6 +326,7 @@ fn cast(recorder: &mut Recorder, input: NodeId, element: ElementType) -> Recorde
 }
 
 fn broadcast(recorder: &mut Recorder, input: NodeId, shape: Vec<Axis>) -> Recorded {
+    let input = with_rows(recorder, input, row_axis(&shape))?;
     if recorder[input].shape == shape {
         return Ok(input);
     }

@@ -6,6 +6,7 @@
 
 mod axis;
 mod elementwise;
+mod grouped;
 mod handle;
 mod index;
 mod node;
@@ -16,6 +17,7 @@ mod product;
 mod recorder;
 mod reduce;
 mod scalar;
+mod scaled;
 mod shape;
 mod sparse;
 #[doc(hidden)]
@@ -25,15 +27,17 @@ mod tile;
 #[doc(hidden)]
 pub use axis::Named;
 pub use axis::{Axis, Const, Dim, Groups, Join, One, Wide};
+pub use grouped::Grouped;
 pub use index::{Positions, Scatter, extent};
 pub use node::{Chain, EpilogueNode, TileTuple};
 pub use operand::{Arguments, Common, IntoTile, Operand, TileOf, Tiles};
 pub use parameter::{Destination, In, InOut, Out};
-pub use product::{Contracts, Factor, MultipliesWith, Product, mma, mma_with};
+pub use product::{Contracts, Factor, Matrix, MultipliesWith, Product, mma, mma_with};
 pub use recorder::MAX_NODES;
 #[doc(hidden)]
 pub use recorder::{Statement, record};
 pub use scalar::Scalar;
+pub use scaled::{EightBit, Scaled};
 pub use shape::{Broadcast, Covers, Shape, Takes, TensorShape, TileShape};
 pub use sparse::{Dense, Sparse};
 pub use tile::{Tile, Uniform};

@@ -45,6 +45,15 @@ where
 
 macro_rules! parameter_operands {
     ($($Parameter:ident),*) => {$(
+        impl<T: Element, S: TensorShape> Matrix for $Parameter<T, S> {
+            type Shape = S::Tiles;
+            type Transposed = <Tile<T, S::Tiles> as Matrix>::Transposed;
+
+            fn transposed(self) -> Self::Transposed {
+                self.t()
+            }
+        }
+
         impl<A: Product<Tile<T, S::Tiles>>, T: Element, S: TensorShape> Product<$Parameter<T, S>> for A {
             type Output = A::Output;
 
@@ -56,6 +65,26 @@ macro_rules! parameter_operands {
 }
 
 parameter_operands!(In, InOut);
+
+/// An operand of [`mma`]: a tile or a readable parameter, perhaps sparse, scaled or grouped.
+pub trait Matrix: Copy {
+    /// Its shape.
+    type Shape: Shape;
+    /// The same with its rows and columns exchanged.
+    type Transposed: Matrix;
+
+    #[doc(hidden)]
+    fn transposed(self) -> Self::Transposed;
+}
+
+impl<T: Element, S: Shape> Matrix for Tile<T, S> {
+    type Shape = S;
+    type Transposed = Tile<T, S::With<S::Columns, S::Rows>>;
+
+    fn transposed(self) -> Self::Transposed {
+        self.t()
+    }
+}
 
 /// An element type that has a matrix product: any but `bool`.
 #[diagnostic::on_unimplemented(message = "there is no matrix product of `{Self}`")]

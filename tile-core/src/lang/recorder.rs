@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::handle::Handle;
 use crate::PlanError;
-use crate::graph::{Axis, Graph, Node, NodeId, Op, Parameter, Pin, Role, Store};
+use crate::graph::{Axis, Factors, Graph, Node, NodeId, Op, Parameter, Pin, Role, Store};
 use crate::scalar::Precision;
 use crate::schedule::Pipeline;
 
@@ -28,6 +28,8 @@ pub(super) struct Recorder {
     known: HashMap<Node, NodeId>,
     /// For each node, a tensor parameter that it is computed from.
     origins: Vec<Option<usize>>,
+    /// For each node, whether it [awaits rows](Self::awaits_rows).
+    awaiting_rows: Vec<bool>,
     fault: Option<PlanError>,
 }
 
@@ -53,6 +55,7 @@ pub fn record(
         declared_axes: axes,
         known: HashMap::new(),
         origins: Vec::new(),
+        awaiting_rows: Vec::new(),
         fault: None,
     })));
     body();
@@ -111,12 +114,22 @@ impl Recorder {
         if id.0 == MAX_NODES {
             return Err(PlanError::TooManyNodes { kernel: self.graph.name.clone(), limit: MAX_NODES });
         }
+        let inherits = node.op.operands().into_iter().any(|operand| self.awaits_rows(operand));
+        let can_wait = match node.op {
+            Op::Gather(tile, index) => !self.awaits_rows(tile) && matches!(self[index].op, Op::GroupIndex(..)),
+            Op::Map(..) => true,
+            _ => false,
+        };
+        if inherits && !can_wait {
+            return Err(self.groups_without_rows());
+        }
+        self.awaiting_rows.push(inherits || (matches!(node.op, Op::GroupIndex(..)) && node.shape[0] == Axis::One));
         self.origins.push(match node.op {
             Op::Load(parameter) => Some(parameter),
             // A `Select` has its condition first, and positions come from its other operands.
             Op::Map(_, ref operands) => operands.iter().rev().find_map(|&operand| self.origin(operand)),
             Op::Transpose(input)
-            | Op::Product(input, ..)
+            | Op::Product(Factors { operands: [input, _], .. })
             | Op::Reduce(_, _, input, _)
             | Op::Gather(input, _)
             | Op::Repeat(input)
@@ -142,12 +155,24 @@ impl Recorder {
             let parameter = self.parameter(store.parameter).name.clone();
             return Err(PlanError::StoredTwice { kernel: self.graph.name.clone(), parameter });
         }
+        if self.awaits_rows(store.value) {
+            return Err(self.groups_without_rows());
+        }
         self.graph.stores.push(store);
         Ok(())
     }
 
     fn is_stored(&self, parameter: usize) -> bool {
         self.graph.stores.iter().any(|store| store.parameter == parameter)
+    }
+
+    /// Whether a node comes from a vector's `by_group`, and has yet to meet a tile that has the rows to be grouped.
+    pub(super) fn awaits_rows(&self, id: NodeId) -> bool {
+        self.awaiting_rows[id.0]
+    }
+
+    fn groups_without_rows(&self) -> PlanError {
+        PlanError::GroupsWithoutRows { kernel: self.graph.name.clone() }
     }
 
     fn foreign_tile(&self) -> PlanError {

@@ -1,7 +1,7 @@
 //! 2:4 sparse operands.
 
 use super::handle::declare;
-use super::{In, InOut, IntoTile, Product, Shape, TensorShape, Tile};
+use super::{In, InOut, IntoTile, Matrix, Product, Shape, TensorShape, Tile};
 use crate::element::Element;
 use crate::graph::{ProductMode, Role};
 
@@ -51,6 +51,15 @@ impl<T: Element, S: Shape> IntoTile for Sparse<T, S> {
 
     fn into_tile(self) -> Tile<T, S> {
         self.0
+    }
+}
+
+impl<T: Element, S: Shape> Matrix for Sparse<T, S> {
+    type Shape = S;
+    type Transposed = Sparse<T, S::With<S::Columns, S::Rows>>;
+
+    fn transposed(self) -> Self::Transposed {
+        self.t()
     }
 }
 

@@ -40,6 +40,23 @@ impl Planner<'_> {
     }
 
     fn plan(&mut self, program: Program) -> Result<Outcome, PlanError> {
+        if let Some(programs) = program.ungrouped(self.workspace)? {
+            return Ok(Outcome::replaced_by(programs));
+        }
+        if program.products().any(|product| product.scales != [None, None]) {
+            return Ok(Outcome::replaced_by(program.unscaled(self.workspace)?));
+        }
+        if program.products().any(|product| product.gathered.is_some()) {
+            return Ok(Outcome::replaced_by(program.ungathered(self.workspace)?));
+        }
+        if program.groups.is_some() {
+            let is_sparse = program.operands().any(Access::is_sparse);
+            return if is_sparse {
+                program.densified(self.workspace).map(Outcome::replaced_by)
+            } else {
+                self.plan_simt(&program)
+            };
+        }
         let pinned = self.pipeline(&program)?.mma;
         if !program.accumulators.is_empty() && multistage::accepts(&program, self.problem, pinned) {
             return multistage::plan(self, &program);

@@ -8,7 +8,7 @@ use crate::emit::{Code, Geometry, KernelBuilder, Tiling, emit};
 use crate::epilogue::{Coverage, Phases, Request, Transfer, Transfers};
 use crate::iterator::{self, Timing};
 use crate::layout::Layout;
-use crate::program::{Program, Workspace};
+use crate::program::{Program, RowGroups, Source, Workspace};
 use crate::target::Target;
 
 /// The blocks for each multiprocessor that a reduction over few, long rows is split into.
@@ -72,7 +72,11 @@ impl Grid<'_> {
         let (domain, layout) = (&self.phases.program.domain, &self.phases.layout);
         let (rows, columns, cluster) = (layout.rows.extent(), layout.columns.extent(), layout.columns.blocks());
         let item_columns = self.walk * columns as usize;
-        let grid = [domain.rows.div_ceil(rows as usize), domain.columns.div_ceil(item_columns)];
+        let groups = self.phases.program.groups.as_ref();
+        let grid = [
+            domain.rows.div_ceil(rows as usize) + groups.map_or(0, |groups| groups.count),
+            domain.columns.div_ceil(item_columns),
+        ];
         let tiling = Tiling { batch: &domain.batch, grid, banded_axis: self.banded_axis, band: self.band };
         tiling.pass(builder)?;
         let too_large = || PlanError::TooLarge { name: "the grid of clusters".into(), shape: grid.into() };
@@ -96,7 +100,19 @@ impl Grid<'_> {
             launches_early,
             resident_blocks: 1,
         };
-        Ok((format!("args.tiling, {item_columns}, args.columns"), geometry))
+        let mut arguments = format!("args.tiling, {item_columns}, args.columns");
+        if let Some(RowGroups { ends, count, parameter }) = groups {
+            builder.include("mainloop/grid_groups.h");
+            let stride = builder.pass_size("ends_stride", ends.stride(Source::Group));
+            let (ends, count) = (builder.pass_address(ends), builder.pass_size("groups", *count));
+            arguments += &format!(", {ends}, {stride}, {count}, args.rows, {}", builder.pass_fault(*parameter));
+        }
+        Ok((arguments, geometry))
+    }
+
+    /// The type of the block.
+    pub fn block(&self) -> &'static str {
+        if self.phases.program.groups.is_some() { "GroupedGridBlock<Shape>" } else { "GridBlock<Shape>" }
     }
 
     /// The statements that run `block`.

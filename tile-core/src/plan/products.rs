@@ -40,12 +40,15 @@ impl<'a> Arrangement<'a> {
             else {
                 return Err(position);
             };
-            let kind = |product: &Product| (product.depth, product.mode, product.left.element, product.right.element);
+            let kind = |product: &'a Product| {
+                let scaled = product.scales.each_ref().map(Option::is_some);
+                (product.depth, product.mode, product.left.element, product.right.element, scaled, &product.gathered)
+            };
             if position >= Self::MAX_PARTS || kind(product) != kind(first) {
                 return Err(position);
-            } else if *left == [&product.left] {
+            } else if *left == [&product.left] && product.scales[0] == first.scales[0] {
                 right.push(&product.right);
-            } else if *right == [&product.right] {
+            } else if *right == [&product.right] && product.scales[1] == first.scales[1] {
                 left.push(&product.left);
             } else {
                 return Err(position);

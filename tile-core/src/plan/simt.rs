@@ -88,11 +88,14 @@ impl Planner<'_> {
 
         let (layout, exchange_bytes) = (&phases.layout, phases.exchange_bytes());
         let mut block = Code::default();
-        emit!(block, "struct SimtBlock : GridBlock<Shape> {{\nconst Arguments& args;\n");
+        emit!(block, "struct SimtBlock : {} {{\nconst Arguments& args;\n", grid.block());
         emit!(block, "TILE_DEVICE auto multiply() const {{\nconst auto& block = *this;");
         emit!(block, "auto* const stages = reinterpret_cast<Product::Sum*>(shared_memory() + {exchange_bytes});");
         let (row, column) = (layout.rows.thread_position(), layout.columns.thread_position());
         emit!(block, "SimtSums<Product, Rows, Columns> sums{{stages, int({row}), int({column})}};");
+        if phases.program.groups.is_some() {
+            emit!(block, "if (group() < 0) return sums;");
+        }
         for segment in &arrangement.segments {
             emit_segment(phases.program, segment, schedule, &mut builder, &mut block);
         }

@@ -57,6 +57,9 @@ pub enum Source {
     Column,
     /// The position along K, in a product's operand.
     Depth,
+    /// The group of the point's row, or -1 for none. It is the same throughout a tile. An epilogue has it only as a
+    /// [`ValueOp::Coordinate`](super::ValueOp::Coordinate), through which its loads are addressed.
+    Group,
     /// A checked `i64` position. Where it is -1, a load gives 0 and a store is skipped.
     Value(ValueId),
     /// Which part of the rows a partial reduction over rows covered.
@@ -114,6 +117,11 @@ impl Access {
     /// The values that the address depends on.
     pub fn values(&self) -> impl Iterator<Item = ValueId> + '_ {
         self.terms.iter().filter_map(|term| term.coordinate.value())
+    }
+
+    /// Whether any term starts from `source`.
+    pub fn depends_on(&self, source: Source) -> bool {
+        self.terms.iter().any(|term| term.coordinate.source == source)
     }
 
     /// Whether the address is linear in the point: it has no steps and depends on no value.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Access, Accumulator, Domain, Program, Source, Step, Store, Value, ValueId, ValueOp};
+use super::{Access, Accumulator, Domain, Program, RowGroups, Source, Step, Store, Value, ValueId, ValueOp};
 use crate::element::{ElementType, Number};
 use crate::scalar::{Precision, ScalarOp};
 use crate::schedule::Pipeline;
@@ -12,6 +12,7 @@ pub(super) struct Builder {
     values: Vec<Value>,
     known: HashMap<Value, ValueId>,
     accumulators: Vec<Accumulator>,
+    pub groups: Option<RowGroups>,
 }
 
 impl Builder {
@@ -69,6 +70,7 @@ impl Builder {
         program: &Program,
         mut rewrite: impl FnMut(&mut Self, ValueId, Value) -> ValueId,
     ) -> Vec<Store> {
+        self.groups.clone_from(&program.groups);
         let needed = program.needed_by(program.stores.iter().flat_map(Store::values));
         let mut copies = vec![ValueId(usize::MAX); program.values.len()];
         for id in program.ids().filter(|id| needed[id.0]) {
@@ -88,7 +90,9 @@ impl Builder {
     }
 
     pub fn finish(self, domain: Domain, stores: Vec<Store>, pipelines: Vec<Pipeline>) -> Program {
-        Program { domain, accumulators: self.accumulators, values: self.values, stores, pipelines }
+        let is_group = |value: &Value| value.op == ValueOp::Coordinate(Source::Group.into());
+        let groups = self.groups.filter(|_| !self.accumulators.is_empty() || self.values.iter().any(is_group));
+        Program { domain, accumulators: self.accumulators, groups, values: self.values, stores, pipelines }
     }
 
     fn constant_of(&self, id: ValueId) -> Option<Number> {

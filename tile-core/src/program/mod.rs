@@ -18,7 +18,9 @@ mod builder;
 mod cut;
 mod defer;
 mod fuse;
+mod grouped;
 mod regroup;
+mod repack;
 mod reshape;
 mod simplify;
 mod span;
@@ -44,6 +46,8 @@ pub struct Program {
     pub domain: Domain,
     /// The matrix products, which [`ValueOp::Accumulator`] indexes.
     pub accumulators: Vec<Accumulator>,
+    /// The groups that the rows are cut into, if any product or value depends on them.
+    pub groups: Option<RowGroups>,
     /// The epilogue.
     pub values: Vec<Value>,
     /// The writes.
@@ -77,12 +81,42 @@ pub struct Accumulator {
 pub struct Product {
     /// The left operand, addressed by batch, [`Source::Row`] and [`Source::Depth`].
     pub left: Access,
-    /// The right operand, addressed by batch, [`Source::Column`] and [`Source::Depth`].
+    /// The right operand, addressed by batch or [`Source::Group`], [`Source::Column`] and [`Source::Depth`].
     pub right: Access,
     /// The extent that is summed over: K.
     pub depth: usize,
     /// The arithmetic that it may use.
     pub mode: ProductMode,
+    /// The `f32` block scales of the left operand and of the right, with their operand's sources and perhaps
+    /// [`Step::Divide`]. They change along K, and the product is then alone in an `f32` accumulator.
+    pub scales: [Option<Access>; 2],
+    /// The rows of the left operand that are used. Its [`Source::Row`] term is then the position there.
+    pub gathered: Option<RowIndex>,
+}
+
+/// An operand's row for each row of the domain: zeros where the position is negative, or past the end.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RowIndex {
+    /// The positions, of any integer type, addressed by batch and [`Source::Row`] with no steps.
+    pub positions: Access,
+    /// The operand's rows.
+    pub extent: usize,
+    /// The parameter that a position past the end is reported against.
+    pub parameter: usize,
+}
+
+/// Runs of rows whose lengths are on the device. The rows after the last run are in no group, and have zero accumulators.
+///
+/// A program with groups has no batch, no reduction over rows and no product that ignores them, and its tiles must not
+/// straddle two. Each end is taken to be at least the one before, and at most the number of rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RowGroups {
+    /// The row after each group's last, of any integer type, addressed by [`Source::Group`].
+    pub ends: Access,
+    /// The number of groups.
+    pub count: usize,
+    /// The parameter that an end is reported against if it is below 0 or the one before, or above the number of rows.
+    pub parameter: usize,
 }
 
 /// The position of a value in [`Program::values`].

@@ -11,7 +11,7 @@ impl Program {
     /// reduction. There is none if it has a product, a swap or any other reduction: [`cut`](Self::cut) those off.
     pub fn split_groups(&self, width: usize) -> Option<Self> {
         let allowed = |op: &ValueOp| matches!(op, ValueOp::Reduce(reduce) if reduce.over == Over::Groups(width));
-        if self.values.iter().any(|value| value.op.joins_points() && !allowed(&value.op)) {
+        if self.groups.is_some() || self.values.iter().any(|value| value.op.joins_points() && !allowed(&value.op)) {
             return None;
         }
         let Domain { mut batch, rows, columns } = self.domain.clone();

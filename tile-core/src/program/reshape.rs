@@ -2,19 +2,20 @@
 
 use std::mem::swap;
 
-use super::{Access, Grain, Program, Source, Span, Step, Term, ValueOp};
+use super::{Access, Grain, Product, Program, Source, Span, Step, Term, ValueOp};
 use crate::graph::Over;
 use crate::scalar::Reduction;
 
 impl Program {
     /// This program with its rows and columns exchanged. There is none if something in it runs only along a row: a
-    /// group reduction, a pick, a swap, or a reduction that is broadcast back.
+    /// group reduction, a pick, a swap, or a reduction that is broadcast back; nor if its rows are gathered or in groups.
     pub fn transposed(&self) -> Option<Self> {
         let runs_along_rows = self.values.iter().any(|value| match &value.op {
             ValueOp::Reduce(reduce) => matches!(reduce.over, Over::Groups(_)) || reduce.kind == Reduction::Pick,
             op => matches!(op, ValueOp::SwapColumns(..)),
         });
-        (!runs_along_rows && !self.reductions_feed_tile()).then(|| self.exchanged())
+        let has_special_rows = self.groups.is_some() || self.products().any(|product| product.gathered.is_some());
+        (!runs_along_rows && !has_special_rows && !self.reductions_feed_tile()).then(|| self.exchanged())
     }
 
     /// This program as one long row for each batch entry, if it is element-wise and every access allows that.
@@ -29,9 +30,9 @@ impl Program {
         })
     }
 
-    /// Whether no value depends on another point's.
+    /// Whether no value depends on another point's, or on groups.
     pub fn is_elementwise(&self) -> bool {
-        self.values.iter().all(|value| !value.op.joins_points())
+        self.groups.is_none() && self.values.iter().all(|value| !value.op.joins_points())
     }
 
     /// Exchanges rows and columns, whether or not the result keeps the rules.
@@ -49,6 +50,7 @@ impl Program {
         });
         for product in program.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
             swap(&mut product.left, &mut product.right);
+            product.scales.reverse();
         }
         for value in &mut program.values {
             if let ValueOp::Reduce(reduce) = &mut value.op {
@@ -100,8 +102,12 @@ impl Program {
 
     /// Whether rows of different entries of a batch dimension may share a tile.
     fn rows_are_independent(&self, batch: Source) -> bool {
-        let mut products = self.accumulators.iter().flat_map(|sum| &sum.products);
-        products.all(|product| product.right.stride(batch) == 0)
+        let keeps_apart = |product: &Product| {
+            product.gathered.is_some()
+                || product.scales[1].iter().chain([&product.right]).any(|access| access.depends_on(batch))
+        };
+        !self.products().any(keeps_apart)
+            && self.groups.is_none()
             && self.reductions().all(|(_, reduce)| reduce.over != Over::Rows)
     }
 
@@ -136,7 +142,7 @@ impl ValueOp {
 
 impl super::Coordinate {
     /// The product of the divisions that this coordinate starts with.
-    pub(super) fn run(&self) -> usize {
+    pub fn run(&self) -> usize {
         let divisor = |step: &Step| if let Step::Divide(n) = step { Some(*n) } else { None };
         self.steps.iter().map_while(divisor).fold(1, usize::saturating_mul)
     }

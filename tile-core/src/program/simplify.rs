@@ -47,9 +47,10 @@ impl Program {
             let (Some(first), Some(second)) = (unshared(0), unshared(1)) else { continue };
             let kind = |position: usize| {
                 let product = &self.accumulators[position].products[0];
-                (product.left.element, product.right.element, product.mode)
+                let unscaled = product.scales == [None, None];
+                unscaled.then_some((product.left.element, product.right.element, product.mode, &product.gathered))
             };
-            if kind(first) == kind(second) {
+            if kind(first).is_some() && kind(first) == kind(second) {
                 let products = std::mem::take(&mut self.accumulators[second].products);
                 self.accumulators[first].products.extend(products);
                 self.values[id.0].op = ValueOp::Accumulator(first);

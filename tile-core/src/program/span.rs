@@ -78,9 +78,12 @@ impl Coordinate {
             Source::Row => Span { rows: run, ..Span::UNIFORM },
             Source::Column => Span { columns: run, ..Span::UNIFORM },
             Source::Value(value) => spans[value.0],
-            Source::Batch(_) | Source::Depth | Source::RowPart | Source::ColumnPart | Source::DepthPart => {
-                Span::UNIFORM
-            }
+            Source::Batch(_)
+            | Source::Group
+            | Source::Depth
+            | Source::RowPart
+            | Source::ColumnPart
+            | Source::DepthPart => Span::UNIFORM,
         }
     }
 }

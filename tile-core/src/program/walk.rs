@@ -28,14 +28,21 @@ impl Program {
         self.products().flat_map(|product| [&product.left, &product.right])
     }
 
-    /// Every access: operands, then loads, then stores.
-    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
-        self.operands().chain(self.loads()).chain(self.stores.iter().map(|store| &store.access))
+    /// What a main loop reads: operands, their scales and positions, and the ends of groups.
+    pub fn main_loop_inputs(&self) -> impl Iterator<Item = &Access> {
+        let scales = self.products().flat_map(|product| product.scales.iter().flatten());
+        let positions = self.products().filter_map(|product| Some(&product.gathered.as_ref()?.positions));
+        self.operands().chain(scales).chain(positions).chain(self.groups.iter().map(|groups| &groups.ends))
     }
 
-    /// Whether a load or a product reads `buffer`.
+    /// Every access: the main loop's, then loads, then stores.
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.main_loop_inputs().chain(self.loads()).chain(self.stores.iter().map(|store| &store.access))
+    }
+
+    /// Whether a load or the main loop reads `buffer`.
     pub fn reads(&self, buffer: Buffer) -> bool {
-        self.operands().chain(self.loads()).any(|access| access.buffer == buffer)
+        self.main_loop_inputs().chain(self.loads()).any(|access| access.buffer == buffer)
     }
 
     /// For each value, whether it is one of `roots` or goes into one.
@@ -68,7 +75,10 @@ impl Program {
         for product in self.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
             change(&mut product.left);
             change(&mut product.right);
+            product.scales.iter_mut().flatten().for_each(&mut change);
+            product.gathered.iter_mut().for_each(|rows| change(&mut rows.positions));
         }
+        self.groups.iter_mut().for_each(|groups| change(&mut groups.ends));
         for value in &mut self.values {
             if let ValueOp::Load(access) = &mut value.op {
                 change(access);

@@ -1,8 +1,11 @@
 //! Turns accesses into addresses, and moves strips between them and registers.
 
+use std::collections::BTreeSet;
 use std::ptr;
 
+use tile_core::element::{Element, ElementType};
 use tile_core::program::{Access, Buffer, Coordinate, Grain, Source, Span, Term};
+use tile_core::with_element;
 
 use super::blocking::Block;
 use super::copy::{Matrix, copy};
@@ -19,12 +22,28 @@ pub struct Memory<'a> {
 }
 
 impl Memory<'_> {
-    fn start(&self, buffer: Buffer) -> *mut u8 {
+    pub fn start(&self, buffer: Buffer) -> *mut u8 {
         ptr::with_exposed_provenance_mut(match buffer {
             Buffer::Parameter(position) => self.parameters[position] as usize,
             Buffer::Temporary(position) => self.temporaries[position],
         })
     }
+}
+
+/// An integer of any type.
+///
+/// # Safety
+/// `pointer` is aligned and valid for the type.
+pub unsafe fn read_integer(element: ElementType, pointer: *const u8) -> i64 {
+    // SAFETY: the caller's.
+    with_element!(element, T => unsafe { pointer.cast::<T>().read() }.cast())
+}
+
+/// An index as a position. One past the end is none either, and is a fault of `parameter`.
+pub fn checked(index: i64, extent: usize, parameter: usize, faults: &mut BTreeSet<usize>) -> Option<usize> {
+    let position = usize::try_from(index).ok()?;
+    faults.extend((position >= extent).then_some(parameter));
+    (position < extent).then_some(position)
 }
 
 /// The points that are being worked on, and the values that have been computed there.
@@ -40,7 +59,7 @@ pub struct Strip<'a> {
 
 impl<'a> Strip<'a> {
     pub fn new(memory: &'a Memory<'a>, script: &'a Script) -> Self {
-        let points = Block { entry: 0, rows: 0..0, columns: 0..0, part: [0, 0] };
+        let points = Block { entry: 0, rows: 0..0, columns: 0..0, part: [0, 0], group: None };
         let results = vec![ptr::null(); script.instructions.len()];
         Self { memory, script, batch: Vec::new(), points, results, column_offsets: Vec::new() }
     }
@@ -66,6 +85,7 @@ impl<'a> Strip<'a> {
             Source::Row => self.points.rows.start + row,
             Source::Column => self.points.columns.start + column,
             Source::Depth | Source::DepthPart => 0,
+            Source::Group => self.points.group?,
             Source::RowPart => self.points.part[0],
             Source::ColumnPart => self.points.part[1],
             // SAFETY: the caller's; a position is an `i64`.
@@ -84,6 +104,22 @@ impl<'a> Strip<'a> {
             unsafe { self.coordinate(&term.coordinate, row, column) }.map_or(ABSENT, |at| at * term.stride)
         };
         terms.map(offset).fold(0, usize::saturating_add)
+    }
+
+    /// An address that a main loop reads, at `line` along `source` and `depth` along K, in the strip's entry or group.
+    pub fn operand_address(&self, access: &Access, source: Source, line: usize, depth: usize) -> *mut u8 {
+        let offset = |term: &Term| {
+            let start = match term.coordinate.source {
+                Source::Batch(dimension) => self.batch[dimension],
+                Source::Group => self.points.group.unwrap_or(0),
+                own if own == source => line,
+                _ => depth,
+            };
+            term.coordinate.steps.iter().fold(start, |position, step| step.apply(position)) * term.stride
+        };
+        self.memory
+            .start(access.buffer)
+            .wrapping_add(access.terms.iter().map(offset).sum::<usize>() * access.element.bytes())
     }
 
     /// The strip's part of an access, if it is linear in the row and the column.

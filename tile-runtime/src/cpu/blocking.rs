@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use tile_core::PlanError;
 use tile_core::graph::Over;
-use tile_core::program::{Domain, Grain, Program, Source, Span, ValueOp, Workspace};
+use tile_core::program::{Domain, Program, Source, Span, ValueOp, Workspace};
 
 /// The points of a strip, so that the values that are live at once stay in the first-level cache.
 const STRIP_POINTS: usize = 2048;
@@ -31,6 +31,8 @@ pub struct Block {
     pub columns: Range<usize>,
     /// Its position among the blocks, down and across.
     pub part: [usize; 2],
+    /// The group of its rows, if they are in one.
+    pub group: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -39,9 +41,12 @@ pub struct Blocking {
     /// The rows and columns of a block.
     pub block: [usize; 2],
     pub strip_rows: usize,
-    /// Whether blocks are counted down before across.
-    down_first: bool,
-    blocks_per_job: usize,
+    /// Whether the blocks down, and those across, must run in order on one thread.
+    in_order: [bool; 2],
+    /// The points of a block, weighted by their cost.
+    work: usize,
+    /// With groups, the rows and the group of each block down.
+    bands: Option<Vec<(Range<usize>, Option<usize>)>>,
 }
 
 impl Blocking {
@@ -114,20 +119,35 @@ impl Blocking {
         // Scattered rows may collide, so one thread writes all that could, in order.
         let positions = program.stores.iter().flat_map(|store| store.access.values());
         let scattered = positions.map(|id| spans[id.0]).reduce(Span::join);
-        let [down, across] = [domain.rows.div_ceil(rows), domain.columns.div_ceil(columns)];
-        let (down_first, together) = match scattered {
-            None => (false, 1),
-            Some(Span { columns: Grain::Whole, .. }) => (true, down),
-            Some(Span { rows: Grain::Whole, .. }) => (false, across),
-            _ => (false, down * across),
-        };
-        let work = (rows * columns * together).saturating_mul(1 + depth / MULTIPLY_ADDS_PER_POINT);
-        let blocks_per_job = together * JOB_POINTS.div_ceil(work);
-        Self { domain, block: [rows, columns], strip_rows, down_first, blocks_per_job }
+        let in_order = scattered.map_or([false; 2], |span| [span != Span::PER_COLUMN, span != Span::PER_ROW]);
+        let work = (rows * columns).saturating_mul(1 + depth / MULTIPLY_ADDS_PER_POINT);
+        Self { domain, block: [rows, columns], strip_rows, in_order, work, bands: None }
+    }
+
+    /// Cuts the rows at the ends of groups too. Returns whether the ends are in order and within the rows.
+    pub fn follow_groups(&mut self, ends: impl Iterator<Item = i64>) -> bool {
+        let (mut bands, mut start, mut valid) = (Vec::new(), 0, true);
+        let groups = ends.enumerate().map(|(group, end)| (end, Some(group)));
+        for (wanted, group) in groups.chain([(self.domain.rows as i64, None)]) {
+            let end = wanted.clamp(start as i64, self.domain.rows as i64) as usize;
+            bands.extend(
+                (start..end).step_by(self.block[0]).map(|first| (first..end.min(first + self.block[0]), group)),
+            );
+            (start, valid) = (end, valid && end as i64 == wanted);
+        }
+        self.bands = Some(bands);
+        valid
     }
 
     fn counts(&self) -> [usize; 2] {
-        [self.domain.rows.div_ceil(self.block[0]), self.domain.columns.div_ceil(self.block[1])]
+        let down = self.bands.as_ref().map_or(self.domain.rows.div_ceil(self.block[0]), Vec::len);
+        [down, self.domain.columns.div_ceil(self.block[1])]
+    }
+
+    fn blocks_per_job(&self) -> usize {
+        let counts = self.counts().into_iter().zip(self.in_order);
+        let together: usize = counts.map(|(count, in_order)| if in_order { count } else { 1 }).product();
+        together * JOB_POINTS.div_ceil(self.work.saturating_mul(together))
     }
 
     fn blocks(&self) -> usize {
@@ -135,7 +155,7 @@ impl Blocking {
     }
 
     pub fn threads(&self) -> usize {
-        match self.blocks().div_ceil(self.blocks_per_job) {
+        match self.blocks().div_ceil(self.blocks_per_job()) {
             1 => 1,
             jobs => jobs.min(rayon::current_num_threads()),
         }
@@ -143,14 +163,17 @@ impl Blocking {
 
     /// The blocks that one thread runs in order, or `None` past the last job.
     pub fn job(&self, job: usize) -> Option<impl Iterator<Item = Block>> {
-        let blocks = job * self.blocks_per_job..self.blocks().min((job + 1) * self.blocks_per_job);
+        let length = self.blocks_per_job();
+        let blocks = job * length..self.blocks().min((job + 1) * length);
         let [down, across] = self.counts();
         let block = move |position: usize| {
             let (entry, place) = (position / (down * across), position % (down * across));
-            let part = if self.down_first { [place % down, place / down] } else { [place / across, place % across] };
+            let part = if self.in_order[0] { [place % down, place / down] } else { [place / across, place % across] };
             let range =
                 |axis: usize, end: usize| part[axis] * self.block[axis]..end.min((part[axis] + 1) * self.block[axis]);
-            Block { entry, rows: range(0, self.domain.rows), columns: range(1, self.domain.columns), part }
+            let (rows, group) =
+                self.bands.as_ref().map_or_else(|| (range(0, self.domain.rows), None), |bands| bands[part[0]].clone());
+            Block { entry, rows, columns: range(1, self.domain.columns), part, group }
         };
         (!blocks.is_empty()).then(|| blocks.map(block))
     }

@@ -18,10 +18,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use tile_core::plan::Plan;
-use tile_core::program::Program;
+use tile_core::program::{Program, RowGroups, Source};
 
 use crate::Result;
-use address::Memory;
+use address::{Memory, read_integer};
 use blocking::Blocking;
 use script::Script;
 use vector::Bytes;
@@ -46,7 +46,13 @@ pub unsafe fn run(plan: &Plan, parameters: &[u64], workspace: u64) -> Result<Vec
         let temporaries = extended.temporaries().iter().map(|temporary| address(temporary.offset)).collect();
         let memory = Memory { parameters, temporaries };
         for (position, program) in programs.iter().enumerate() {
-            let blocking = if position == 0 { blocking.clone() } else { Blocking::whole_rows(program) };
+            let mut blocking = if position == 0 { blocking.clone() } else { Blocking::whole_rows(program) };
+            if let Some(RowGroups { ends, count, parameter }) = &program.groups {
+                let (start, step) = (memory.start(ends.buffer), ends.stride(Source::Group) * ends.element.bytes());
+                // SAFETY: the caller vouches for the tensors, one of which holds this many ends.
+                let ends = (0..*count).map(|group| unsafe { read_integer(ends.element, start.add(group * step)) });
+                faults.extend((!blocking.follow_groups(ends)).then_some(*parameter));
+            }
             // SAFETY: the caller vouches for the tensors and the workspace, and `partials` holds the rest.
             faults.extend(unsafe { run_program(program, &blocking, &memory) });
         }

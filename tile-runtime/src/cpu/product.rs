@@ -1,11 +1,14 @@
 //! A block of a sum of matrix products.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
 use gemm::Parallelism;
 use tile_core::element::{Element, ElementType};
-use tile_core::program::{Access, Accumulator, Program, Source};
+use tile_core::program::{Access, Accumulator, Product, Program, RowIndex, Source};
 use tile_core::scalar::ScalarOp;
 
-use super::address::Strip;
+use super::address::{Strip, checked, read_integer};
 use super::copy::{Matrix, copy};
 use super::reduce::{add, mul};
 use super::vector::{Bytes, Loop, room, values, vectorised};
@@ -13,17 +16,24 @@ use super::vector::{Bytes, Loop, room, values, vectorised};
 /// The depth of the panels in which operands are widened.
 const PANEL_DEPTH: usize = 256;
 
-/// Multiplies operands, first widening those that are narrower than their sum.
+/// Multiplies operands, through panels unless the `gemm` crate can take them as they are.
 pub struct Multiplier {
-    /// Two panels of operands as they are, then two widened.
+    /// Two panels for each operand, which its casts pass between.
     panels: Bytes,
     panel_bytes: usize,
+}
+
+/// A range of K, in one block.
+struct Slab<'a> {
+    block: &'a Strip<'a>,
+    product: &'a Product,
+    depths: Range<usize>,
 }
 
 impl Multiplier {
     pub fn new(program: &Program, [rows, columns]: [usize; 2]) -> Self {
         let needs = |sum: &Accumulator| {
-            let packed = sum.products.iter().filter(|product| !is_native(&product.left));
+            let packed = sum.products.iter().filter(|product| !is_native(product));
             packed.map(|product| product.depth.min(PANEL_DEPTH) * rows.max(columns) * sum.element.bytes()).max()
         };
         let panel_bytes = program.accumulators.iter().filter_map(needs).max().unwrap_or(0).next_multiple_of(64);
@@ -33,29 +43,22 @@ impl Multiplier {
     /// Writes the accumulator at the points of `block`, row after row.
     ///
     /// # Safety
-    /// The operands are valid at those points, which are no more than this was made for, and `result` has room for them.
-    pub unsafe fn multiply(&self, sum: &Accumulator, block: &Strip, result: *mut u8) {
+    /// The products' accesses are valid at those points, which are no more than this was made for, and `result` has room
+    /// for them.
+    pub unsafe fn multiply(&self, sum: &Accumulator, block: &Strip, result: *mut u8, faults: &mut BTreeSet<usize>) {
         let ([rows, columns], mut adds) = (block.size(), false);
         for product in &sum.products {
-            let step = if is_native(&product.left) { product.depth } else { PANEL_DEPTH };
+            let step = if is_native(product) { product.depth } else { PANEL_DEPTH };
             for start in (0..product.depth).step_by(step) {
-                let depth = step.min(product.depth - start);
-                let part = |access: &Access| {
-                    let matrix = block.matrix(access).expect("operands have plain strides");
-                    let stride = access.stride(Source::Depth);
-                    (matrix.start.wrapping_add(start * stride * access.element.bytes()), matrix.strides, stride)
-                };
-                let ((left, [row_stride, _], left_step), (right, [_, column_stride], right_step)) =
-                    (part(&product.left), part(&product.right));
-                let mut left = Matrix { start: left, strides: [row_stride, left_step] };
-                let mut right = Matrix { start: right, strides: [right_step, column_stride] };
+                let slab = Slab { block, product, depths: start..product.depth.min(start + step) };
+                let size = [rows, columns, slab.depths.len()];
                 // SAFETY: the caller's; the panels hold this depth.
                 unsafe {
-                    if !is_native(&product.left) {
-                        left = self.widened(0, left, [rows, depth], product.left.element, sum.element);
-                        right = self.widened(1, right, [depth, columns], product.right.element, sum.element);
-                    }
-                    let size = [rows, columns, depth];
+                    let [left, right] = [0, 1].map(|side| match is_native(product) {
+                        true => slab.operand(side, slab.lines(side).start),
+                        false => self.panel(&slab, side, sum.element, faults),
+                    });
+                    let right = right.transposed();
                     match sum.element {
                         ElementType::F32 => float_product::<f32>(left, right, result, size, adds),
                         ElementType::F64 => float_product::<f64>(left, right, result, size, adds),
@@ -68,51 +71,98 @@ impl Multiplier {
         }
     }
 
-    /// A dense copy in the type `to`. Floats keep their major axis, and integers become row-major.
+    /// An operand's lines as `element`, gathered and scaled. Floats keep their major axis; of integers, the left is
+    /// contiguous along K and the right across it.
     ///
     /// # Safety
-    /// The matrix is valid for this size, which a panel holds.
-    unsafe fn widened(
-        &self,
-        side: usize,
-        matrix: Matrix,
-        size: [usize; 2],
-        from: ElementType,
-        to: ElementType,
-    ) -> Matrix {
-        let turned = to.is_float() && matrix.strides[0] < matrix.strides[1];
-        let (matrix, size) = if turned { (matrix.transposed(), [size[1], size[0]]) } else { (matrix, size) };
+    /// As for [`multiply`](Self::multiply).
+    unsafe fn panel(&self, slab: &Slab, side: usize, element: ElementType, faults: &mut BTreeSet<usize>) -> Matrix {
+        let (lines, own) = (slab.lines(side), slab.access(side).element);
+        let (original, size) = (slab.operand(side, lines.start), [lines.len(), slab.depths.len()]);
+        let gathered = slab.product.gathered.as_ref().filter(|_| side == 0);
+        let across = if element.is_float() {
+            gathered.is_none() && original.strides[0] < original.strides[1]
+        } else {
+            side == 1
+        };
+        let at =
+            |start| if across { Matrix::dense(start, size[0]).transposed() } else { Matrix::dense(start, size[1]) };
         let [mut source, mut target] =
             [side, side + 2].map(|panel| self.panels.pointer().wrapping_add(panel * self.panel_bytes));
         // SAFETY: the caller's.
         unsafe {
-            copy(matrix, Matrix::dense(source, size[1]), size, from.bytes());
-            if from != to {
-                // An `f32` holds every narrow float and 8-bit integer.
-                Loop::new(ScalarOp::Cast, from, ElementType::F32).run(
-                    [source.cast_const(); 3],
-                    target,
-                    size[0] * size[1],
-                );
-                (source, target) = (target, source);
+            match gathered {
+                None => copy(original, at(source), size, own.bytes()),
+                Some(RowIndex { positions, extent, parameter }) => {
+                    for (place, row) in lines.enumerate() {
+                        let index =
+                            read_integer(positions.element, slab.block.operand_address(positions, Source::Row, row, 0));
+                        let line = source.add(place * size[1] * own.bytes());
+                        match checked(index, *extent, *parameter, faults) {
+                            Some(row) => copy(slab.operand(0, row), at(line), [1, size[1]], own.bytes()),
+                            None => line.write_bytes(0, size[1] * own.bytes()),
+                        }
+                    }
+                }
             }
-            if from != to && to != ElementType::F32 {
-                Loop::new(ScalarOp::Cast, ElementType::F32, to).run(
-                    [source.cast_const(); 3],
-                    target,
-                    size[0] * size[1],
-                );
-                source = target;
+            // An `f32` holds every narrow float and 8-bit integer.
+            for (from, to) in [(own, ElementType::F32), (ElementType::F32, element)] {
+                if own != element && from != to {
+                    Loop::new(ScalarOp::Cast, from, to).run([source.cast_const(); 3], target, size[0] * size[1]);
+                    (source, target) = (target, source);
+                }
             }
+            slab.scale(side, at(source));
         }
-        let dense = Matrix::dense(source, size[1]);
-        if turned { dense.transposed() } else { dense }
+        at(source)
     }
 }
 
-/// Whether the `gemm` crate takes this operand as it is.
-fn is_native(operand: &Access) -> bool {
-    matches!(operand.element, ElementType::F32 | ElementType::F64)
+impl Slab<'_> {
+    const SOURCES: [Source; 2] = [Source::Row, Source::Column];
+
+    fn access(&self, side: usize) -> &Access {
+        [&self.product.left, &self.product.right][side]
+    }
+
+    /// The block's rows or columns.
+    fn lines(&self, side: usize) -> Range<usize> {
+        [&self.block.points.rows, &self.block.points.columns][side].clone()
+    }
+
+    /// An operand from this line on, with K along its rows.
+    fn operand(&self, side: usize, line: usize) -> Matrix {
+        let (access, source) = (self.access(side), Self::SOURCES[side]);
+        let start = self.block.operand_address(access, source, line, self.depths.start);
+        Matrix { start, strides: [access.stride(source), access.stride(Source::Depth)] }
+    }
+
+    /// Multiplies an operand's panel by its scales, if it has any.
+    ///
+    /// # Safety
+    /// The scales are valid for this slab, and so is the panel, which is then of `f32`.
+    unsafe fn scale(&self, side: usize, panel: Matrix) {
+        let Some(scales) = &self.product.scales[side] else { return };
+        let along_depth = scales.terms.iter().find(|term| term.coordinate.source == Source::Depth);
+        let run = along_depth.map_or(usize::MAX, |term| term.coordinate.run());
+        for (place, line) in self.lines(side).enumerate() {
+            let mut depth = self.depths.start;
+            while depth < self.depths.end {
+                let end = self.depths.end.min((depth / run + 1).saturating_mul(run));
+                // SAFETY: the caller's.
+                unsafe {
+                    let scale = *self.block.operand_address(scales, Self::SOURCES[side], line, depth).cast::<f32>();
+                    (depth..end).for_each(|depth| *panel.at::<f32>(place, depth - self.depths.start) *= scale);
+                }
+                depth = end;
+            }
+        }
+    }
+}
+
+/// Whether the `gemm` crate takes the operands as they are.
+fn is_native(product: &Product) -> bool {
+    matches!(product.left.element, ElementType::F32 | ElementType::F64) && product.gathered.is_none()
 }
 
 /// # Safety

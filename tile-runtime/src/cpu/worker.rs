@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use tile_core::element::{Element, ElementType};
+use tile_core::element::Element;
 use tile_core::graph::Over;
 use tile_core::program::{Access, Program, Reduce, Source, ValueId, ValueOp};
 use tile_core::with_element;
 
-use super::address::{Memory, Strip};
+use super::address::{Memory, Strip, checked, read_integer};
 use super::blocking::{Block, Blocking};
 use super::copy::{Matrix, copy};
 use super::product::Multiplier;
 use super::reduce::Folding;
 use super::script::{Action, Instruction, Script};
-use super::vector::{Bytes, room, values};
+use super::vector::{Bytes, room};
 
 pub struct Worker<'a> {
     program: &'a Program,
@@ -59,7 +59,14 @@ impl<'a> Worker<'a> {
         }
         for (sum, buffer) in self.program.accumulators.iter().zip(&self.accumulators) {
             // SAFETY: the caller's; the buffer holds a whole block.
-            unsafe { self.multiplier.multiply(sum, &self.strip, buffer.pointer()) };
+            unsafe {
+                match block.group {
+                    None if self.program.groups.is_some() => {
+                        buffer.pointer().write_bytes(0, block.rows.len() * block.columns.len() * sum.element.bytes());
+                    }
+                    _ => self.multiplier.multiply(sum, &self.strip, buffer.pointer(), &mut self.faults),
+                }
+            }
         }
         for start in block.rows.clone().step_by(self.strip_rows) {
             self.strip.points.rows = start..block.rows.end.min(start + self.strip_rows);
@@ -103,10 +110,9 @@ impl<'a> Worker<'a> {
 
     /// Whether this strip is the one that writes a value that other strips have too.
     fn is_writer(&self, access: &Access, [per_row, per_column]: [bool; 2], block: &Block) -> bool {
-        let has = |source| access.terms.iter().any(|term| term.coordinate.source == source);
         let Block { rows, columns, .. } = &self.strip.points;
-        (per_row || if has(Source::RowPart) { rows.end == block.rows.end } else { rows.start == 0 })
-            && (per_column || has(Source::ColumnPart) || columns.start == 0)
+        (per_row || if access.depends_on(Source::RowPart) { rows.end == block.rows.end } else { rows.start == 0 })
+            && (per_column || access.depends_on(Source::ColumnPart) || columns.start == 0)
     }
 
     /// # Safety
@@ -149,9 +155,10 @@ impl<'a> Worker<'a> {
                 }
                 ValueOp::Reduce(ref reduce) => self.reduce(reduce, inputs, register, block),
                 ValueOp::CheckedIndex { index, extent, parameter } => {
-                    let positions = room::<i64>(register, count);
-                    if check_positions(program[index].element, inputs[0], extent, positions) {
-                        self.faults.insert(parameter);
+                    let element = program[index].element;
+                    for (place, position) in room::<i64>(register, count).iter_mut().enumerate() {
+                        let index = read_integer(element, inputs[0].add(place * element.bytes()));
+                        *position = checked(index, extent, parameter, &mut self.faults).map_or(-1, |at| at as i64);
                     }
                 }
                 ValueOp::SwapColumns(..) if size[1] == 1 => register.copy_from(inputs[0], count * element.bytes()),
@@ -193,21 +200,4 @@ impl<'a> Worker<'a> {
         // SAFETY: the caller's; the script keeps the next register for a reduction over rows.
         unsafe { folding.run(self.program[reduce.input].element) }
     }
-}
-
-/// Writes integers as positions, and returns whether any was past the end.
-///
-/// # Safety
-/// `integers` points to as many of this type as there are positions.
-unsafe fn check_positions(element: ElementType, integers: *const u8, extent: usize, positions: &mut [i64]) -> bool {
-    with_element!(element, T => {
-        // SAFETY: the caller's.
-        let integers = unsafe { values::<T>(integers, positions.len()) };
-        positions.iter_mut().zip(integers).for_each(|(position, integer)| *position = integer.cast::<i64>().max(-1));
-    });
-    let mut faulted = false;
-    for position in positions.iter_mut().filter(|position| **position >= extent as i64) {
-        (*position, faulted) = (-1, true);
-    }
-    faulted
 }

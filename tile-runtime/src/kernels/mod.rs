@@ -3,12 +3,16 @@
 //! Weights are `(N, K)`, as checkpoints store them. A kernel that is generic over its element type computes in that
 //! type's compute type, and rounds once, when it stores.
 
+mod experts;
 mod fused;
 mod memory;
 mod products;
+mod quantized;
 mod rows;
 
+pub use experts::*;
 pub use fused::*;
 pub use memory::*;
 pub use products::*;
+pub use quantized::*;
 pub use rows::*;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::sized::{Shape, oriented};
+use crate::graph::NodeId;
 
 /// A place in a group. The members of a group need not all be the same way round.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,12 +26,15 @@ pub struct Ties {
     pub needs: BTreeSet<usize>,
     /// Positions in the graph's pins.
     pub pins: BTreeSet<usize>,
+    /// If it has a product, the row groups of that, if any. All the products of a program agree on them.
+    pub row_groups: Option<Option<NodeId>>,
 }
 
 impl Ties {
     pub fn extend(&mut self, other: &Self) {
         self.needs.extend(&other.needs);
         self.pins.extend(&other.pins);
+        self.row_groups = self.row_groups.or(other.row_groups);
     }
 }
 
@@ -95,7 +99,8 @@ impl Groups {
     pub fn align(&self, a: Home, b: Home) -> bool {
         let (a, b) = (self.find(a), self.find(b));
         let agree = self.flipped(a).zip(self.flipped(b)).is_none_or(|(a, b)| a == b);
-        if a.group == b.group { a == b } else { agree && self.frame(a) == self.frame(b) }
+        let tiled_alike = self.ties(a).row_groups.zip(self.ties(b).row_groups).is_none_or(|(a, b)| a == b);
+        if a.group == b.group { a == b } else { agree && tiled_alike && self.frame(a) == self.frame(b) }
     }
 
     /// Merges two groups that [`align`](Self::align).

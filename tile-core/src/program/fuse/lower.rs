@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use super::memory::{Memories, View, broadcast, domain};
 use super::partition::{Outline, Partition, User};
 use super::sized::{SizedGraph, oriented};
-use crate::element::Number;
-use crate::graph::{Axis, NodeId, Op, split};
+use crate::element::{ElementType, Number};
+use crate::graph::{Axis, Factors, NodeId, Op, split};
 use crate::program::builder::Builder;
-use crate::program::{Access, Accumulator, Product, Program, Reduce, Source, Step, Store, ValueId, ValueOp};
+use crate::program::{Access, Accumulator, Product, Program, Reduce, RowIndex, Source, Step, Store, ValueId, ValueOp};
 use crate::scalar::ScalarOp;
 
 /// A node at some coordinates. As an error, one that has to be lowered first, which is how recursion is avoided.
@@ -18,16 +18,24 @@ struct Lowering<'a> {
     graph: &'a SizedGraph<'a>,
     partition: &'a Partition,
     memories: &'a Memories,
-    frame: &'a [Axis],
+    outline: &'a Outline,
     points: View,
     builder: Builder,
     lowered: HashMap<Wanted, ValueId>,
+    unstored: Option<NodeId>,
 }
 
-pub fn lower(graph: &SizedGraph, partition: &Partition, memories: &Memories, outline: &Outline) -> Program {
+/// The program, or else an [`Op::GroupIndex`] that has to be stored before it.
+pub fn lower(
+    graph: &SizedGraph,
+    partition: &Partition,
+    memories: &Memories,
+    outline: &Outline,
+) -> Result<Program, NodeId> {
     let (domain, points) = domain(graph, &outline.frame);
     let (builder, lowered) = Default::default();
-    let mut lowering = Lowering { graph, partition, memories, frame: &outline.frame, points, builder, lowered };
+    let mut lowering = Lowering { graph, partition, memories, outline, points, builder, lowered, unstored: None };
+    lowering.builder.groups = outline.row_groups.map(|index| memories.groups(graph, partition, index));
     let mut store = |&(root, flipped): &(User, bool)| loop {
         match lowering.store(root, flipped) {
             Ok(store) => break store,
@@ -36,7 +44,10 @@ pub fn lower(graph: &SizedGraph, partition: &Partition, memories: &Memories, out
     };
     let stores = outline.roots.iter().map(&mut store).collect();
     let pipelines = outline.pins.iter().map(|&pin| graph.graph.pins[pin].pipeline).collect();
-    lowering.builder.finish(domain, stores, pipelines).simplified()
+    match lowering.unstored {
+        Some(index) => Err(index),
+        None => Ok(lowering.builder.finish(domain, stores, pipelines).simplified()),
+    }
 }
 
 impl Lowering<'_> {
@@ -52,7 +63,7 @@ impl Lowering<'_> {
 
     /// The view of a member of the group.
     fn member_view(&self, shape: &[Axis], flipped: bool) -> View {
-        broadcast(&oriented(&self.points, flipped), &oriented(self.frame, flipped), shape)
+        broadcast(&oriented(&self.points, flipped), &oriented(&self.outline.frame, flipped), shape)
     }
 
     fn store(&mut self, root: User, flipped: bool) -> Result<Store, Wanted> {
@@ -76,14 +87,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// The address of a node that is in memory: a load, or one that `user` has cut.
     fn address(&self, user: User, id: NodeId, view: &View) -> Access {
-        let (node, flipped) = self.graph.graph.untransposed(id);
-        let memory = match self.graph.op(node) {
-            Op::Load(parameter) if !self.partition.cuts.contains(&(user, id)) => &self.memories.inputs[parameter],
-            _ => &self.memories.temporaries[&node],
-        };
-        memory.at(&oriented(view, flipped))
+        self.memories.address(self.graph, self.partition, user, id, view)
     }
 
     fn operand(&mut self, user: User, id: NodeId, view: View) -> Result<ValueId, Wanted> {
@@ -134,15 +139,21 @@ impl Lowering<'_> {
                 ValueOp::Map(op, graph.precision(id), operands.collect::<Result<_, _>>()?)
             }
             Op::Transpose(tile) => return self.operand(user, tile, oriented(view, true)),
-            Op::Product(left, _, _) if graph.is_empty(left) => ValueOp::Constant(zero),
-            Op::Product(left, right, mode) => {
-                let (depth, along) = (graph.extent(split(graph.shape(left)).2), Some(Source::Depth.into()));
-                let left = self.address(user, left, &self.with_plane(id, view, left, vec![row.clone(), along.clone()]));
-                let right = self.address(user, right, &self.with_plane(id, view, right, vec![along, column.clone()]));
-                let (left, right) = if flipped { (right, left) } else { (left, right) };
-                let products = vec![Product { left, right, depth, mode }];
-                return Ok(self.builder.accumulator(Accumulator { element, products }));
+            Op::Product(factors) if graph.is_empty_product(factors) => ValueOp::Constant(zero),
+            Op::Product(factors) => return self.product(id, factors, view),
+            Op::GroupIndex(ends, _) if graph.is_empty(ends) => ValueOp::Constant(Number::from_i64(element, -1)),
+            Op::GroupIndex(..)
+                if self.outline.row_groups == Some(id) && row.as_ref().is_none_or(|row| *row == Source::Row.into()) =>
+            {
+                ValueOp::Coordinate(Source::Group.into())
             }
+            Op::GroupIndex(..) => match self.memories.group_indices.get(&id) {
+                Some(memory) => ValueOp::Load(memory.at(view)),
+                None => {
+                    self.unstored = Some(id);
+                    ValueOp::Constant(zero)
+                }
+            },
             Op::Reduce(kind, _, input, positions) if graph.is_empty(input) => {
                 let nothing = self.builder.constant(kind.identity(element));
                 // Positions are still checked, although none can be followed.
@@ -183,6 +194,66 @@ impl Lowering<'_> {
             Op::SwapColumns(tile, width) => return self.operand(user, tile, stepped(Step::Swap(width))),
         };
         Ok(self.builder.push(op, element))
+    }
+
+    fn product(&mut self, id: NodeId, factors: Factors, view: &View) -> Result<ValueId, Wanted> {
+        let (graph, user, Factors { operands, scales, groups, mode }) = (self.graph, User::Node(id), factors);
+        let ((_, row, column), along) = (split(view), Some(Source::Depth.into()));
+        let planes = [vec![row.clone(), along.clone()], vec![along, column.clone()]];
+        let is_grouped = |side| side == 1 && groups.is_some();
+        // The view of an operand, or of something that broadcasts to it, given the source of a grouped one's batch.
+        let view_of = |lowering: &Self, side: usize, tile: NodeId, group: Source| {
+            let (operand, plane) = (operands[side], planes[side].clone());
+            let own = match is_grouped(side) {
+                true => vec![Some(group.into()); graph.shape(operand).len() - 2].into_iter().chain(plane).collect(),
+                false => lowering.with_plane(id, view, operand, plane),
+            };
+            broadcast(&own, graph.shape(operand), graph.shape(tile))
+        };
+        let address = |side, tile| self.address(user, tile, &view_of(self, side, tile, Source::Group));
+
+        let gathered = graph.gathered_operand(operands[0]);
+        let left = match gathered {
+            Some((tile, ..)) => {
+                let plane = vec![Some(Source::Row.into()), Some(Source::Depth.into())];
+                self.address(user, tile, &self.with_plane(id, view, tile, plane))
+            }
+            None => address(0, operands[0]),
+        };
+        let in_main_loop = |side: usize| scales[side].filter(|&scales| graph.changes_along_depth(scales, side));
+        let mut product = Product {
+            left,
+            right: address(1, operands[1]),
+            depth: graph.extent(split(graph.shape(operands[0])).2),
+            mode,
+            scales: [0, 1].map(|side| in_main_loop(side).map(|scales| address(side, scales))),
+            gathered: gathered.map(|(tile, index, parameter)| RowIndex {
+                positions: self.address(user, index, &broadcast(view, graph.shape(id), graph.shape(index))),
+                extent: graph.extent(split(graph.shape(tile)).1),
+                parameter,
+            }),
+        };
+        let element =
+            if product.scales == [None, None] { product.left.element.product_sum() } else { ElementType::F32 };
+        if self.partition.flipped[id.0] == Some(true) {
+            std::mem::swap(&mut product.left, &mut product.right);
+            product.scales.reverse();
+        }
+        let sum = self.builder.accumulator(Accumulator { element, products: vec![product] });
+
+        let element = graph.graph.nodes[id.0].element;
+        let mut value = self.builder.map(ScalarOp::Cast, element, &[sum]);
+        for side in [0, 1].into_iter().filter(|&side| in_main_loop(side).is_none()) {
+            let Some(scales) = scales[side] else { continue };
+            let group = groups.map(|_| self.builder.push(ValueOp::Coordinate(Source::Group.into()), ElementType::I64));
+            let view = view_of(self, side, scales, group.map_or(Source::Group, Source::Value));
+            let mut scale = self.operand(user, scales, view)?;
+            if let Some(group) = group.filter(|&group| !self.is_zero_without(scale, group)) {
+                scale = self.builder.masked(group, scale, Number::zero(element));
+            }
+            value = self.builder.map(ScalarOp::Mul, element, &[value, scale]);
+        }
+        Ok(value)
     }
 
     /// Whether `value` is zero anyway where `position` is -1: a load at that position, perhaps cast.

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::partition::Partition;
-use super::sized::SizedGraph;
+use super::partition::{Partition, User};
+use super::sized::{SizedGraph, oriented};
 use crate::PlanError;
 use crate::element::ElementType;
-use crate::graph::{Axis, NodeId, Role, split};
+use crate::graph::{Axis, NodeId, Op, Role, split};
 use crate::program::builder::Builder;
-use crate::program::{Access, Buffer, Coordinate, Domain, Program, Source, SparseRow, Step, Store, Term, Workspace};
+use crate::program::{
+    Access, Buffer, Coordinate, Domain, Program, RowGroups, Source, SparseRow, Step, Store, Term, Workspace,
+};
 
 const SNAPSHOT: &str = "is read elsewhere than where it is written, so its old values are copied first";
 
@@ -92,6 +94,8 @@ pub struct Memories {
     pub inputs: HashMap<usize, Memory>,
     pub outputs: HashMap<usize, Memory>,
     pub temporaries: HashMap<NodeId, Memory>,
+    /// The results of the [`Op::GroupIndex`] nodes that have been stored.
+    pub group_indices: HashMap<NodeId, Memory>,
 }
 
 impl Memories {
@@ -128,5 +132,39 @@ impl Memories {
             memories.temporaries.insert(id, memory);
         }
         Ok((memories, copies))
+    }
+
+    /// The address of a node that is in memory: a load, or one that `user` has cut.
+    pub fn address(&self, graph: &SizedGraph, partition: &Partition, user: User, id: NodeId, view: &View) -> Access {
+        let (node, flipped) = graph.graph.untransposed(id);
+        let memory = match graph.op(node) {
+            Op::Load(parameter) if !partition.cuts.contains(&(user, id)) => &self.inputs[parameter],
+            _ => &self.temporaries[&node],
+        };
+        memory.at(&oriented(view, flipped))
+    }
+
+    /// The groups of an [`Op::GroupIndex`].
+    pub fn groups(&self, graph: &SizedGraph, partition: &Partition, index: NodeId) -> RowGroups {
+        let Op::GroupIndex(ends, parameter) = *graph.op(index) else { unreachable!("the graph was checked") };
+        let view = vec![None, Some(Source::Group.into())];
+        let count = graph.count(graph.shape(ends));
+        RowGroups { ends: self.address(graph, partition, User::Node(index), ends, &view), count, parameter }
+    }
+
+    /// The program that stores an [`Op::GroupIndex`], which is then read like a temporary.
+    pub fn store_groups(
+        &mut self,
+        graph: &SizedGraph,
+        partition: &Partition,
+        index: NodeId,
+        workspace: &mut Workspace,
+    ) -> Result<Program, PlanError> {
+        let (program, access) =
+            self.groups(graph, partition, index).index(graph.count(graph.shape(index)), workspace)?;
+        let Access { buffer, element, alignment, .. } = access;
+        self.group_indices
+            .insert(index, Memory { buffer, element, alignment, strides: vec![Some(1), None], positions: None });
+        Ok(program)
     }
 }

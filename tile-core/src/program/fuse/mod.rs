@@ -26,8 +26,16 @@ pub fn fuse(graph: &Graph, problem: &Problem) -> Result<(Vec<Program>, Workspace
     let partition = Partition::new(&graph);
     let lowered = |snapshots: &[usize]| -> Result<_, PlanError> {
         let mut workspace = Workspace::default();
-        let (memories, mut programs) = Memories::new(&graph, &partition, snapshots, &mut workspace)?;
-        programs.extend(partition.programs.iter().map(|outline| lower::lower(&graph, &partition, &memories, outline)));
+        let (mut memories, mut programs) = Memories::new(&graph, &partition, snapshots, &mut workspace)?;
+        for outline in &partition.programs {
+            let program = loop {
+                match lower::lower(&graph, &partition, &memories, outline) {
+                    Ok(program) => break program,
+                    Err(index) => programs.push(memories.store_groups(&graph, &partition, index, &mut workspace)?),
+                }
+            };
+            programs.extend(program.with_groups_apart(&mut workspace)?);
+        }
         Ok((programs, workspace))
     };
     let (programs, workspace) = lowered(&[])?;
@@ -44,7 +52,7 @@ fn overwritten_too_soon(programs: &[Program]) -> Vec<usize> {
         for store in &program.stores {
             let buffer @ Buffer::Parameter(parameter) = store.access.buffer else { continue };
             let own = store.access.is_strided() && store.access.span(&[]) == Span::FULL;
-            let races = program.operands().any(|access| access.buffer == buffer)
+            let races = program.main_loop_inputs().any(|access| access.buffer == buffer)
                 || program.loads().any(|access| access.buffer == buffer && !(own && *access == store.access));
             if races || programs[position + 1..].iter().any(|later| later.reads(buffer)) {
                 parameters.push(parameter);

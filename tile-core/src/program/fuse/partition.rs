@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::groups::{Groups, Home, Ties};
 use super::sized::{Shape, SizedGraph};
-use crate::graph::{Axis, NodeId, Op, Over, split};
+use crate::graph::{Axis, Factors, NodeId, Op, Over, split};
 use crate::scalar::Reduction;
 
 /// Each gather, swap or repeat can double the coordinates at which a free node is lowered, so their nesting is bounded.
@@ -14,6 +14,8 @@ const MAX_REARRANGEMENTS: u8 = 3;
 const COMPUTED_OPERAND: &str = "a product reads its operands from memory, and this one is computed";
 const GATHERED_OPERAND: &str = "a product reads its operands with plain strides, and this one is gathered";
 const SPARSE_ACROSS: &str = "a sparse operand is expanded, because the product does not sum along its last axis";
+const COMPUTED_SCALES: &str = "a product reads its scales from memory, and these are computed";
+const COMPUTED_ENDS: &str = "the ends of groups are read from memory, and these are computed";
 const CHAINED_PRODUCT: &str = "a product needs the whole result of an earlier product or reduction";
 const REARRANGED: &str = "the result of a product or reduction is gathered or repeated";
 const REARRANGED_AGAIN: &str = "a tile that is already rearranged is rearranged again";
@@ -39,6 +41,8 @@ pub struct Outline {
     /// The stores, and the nodes that go to temporaries, each with whether its rows are the program's columns.
     pub roots: Vec<(User, bool)>,
     pub pins: Vec<usize>,
+    /// The [`Op::GroupIndex`] that its products follow.
+    pub row_groups: Option<NodeId>,
 }
 
 #[derive(Default)]
@@ -94,7 +98,7 @@ impl Partition {
             .flat_map(|(_, store)| store.scatter.into_iter().chain([store.value]))
             .for_each(|id| live[id.0] = true);
         for id in (0..live.len()).rev().map(NodeId) {
-            if live[id.0] {
+            if live[id.0] && !matches!(*graph.op(id), Op::Product(factors) if graph.is_empty_product(factors)) {
                 graph.op(id).operands().into_iter().for_each(|operand| live[operand.0] = !graph.is_empty(operand));
             }
         }
@@ -132,20 +136,10 @@ impl Partitioner<'_> {
                 let home = inner.home.map(|home| home.flip(true));
                 return Placement { home, ties: placement.ties, ..inner };
             }
-            Op::Product(..) if !operands.is_empty() => {
-                for (side, operand) in operands.into_iter().enumerate() {
-                    let reason = match &self.placements[operand.0] {
-                        _ if graph.is_sparse(operand) && graph.graph.untransposed(operand).1 == (side == 0) => {
-                            SPARSE_ACROSS
-                        }
-                        _ if matches!(graph.op(graph.graph.untransposed(operand).0), Op::Load(_)) => continue,
-                        Placement { home: Some(_), .. } => CHAINED_PRODUCT,
-                        Placement { gathered: true, .. } => GATHERED_OPERAND,
-                        _ => COMPUTED_OPERAND,
-                    };
-                    self.cut(user, operand, reason, &mut placement);
-                }
-                return self.join(user, shape, &[], Demand { anchors: true, ..Demand::default() }, placement);
+            Op::Product(factors) if graph.is_empty_product(factors) => {}
+            Op::Product(factors) => return self.place_product(id, factors, placement),
+            Op::GroupIndex(ends, _) if !graph.is_empty(ends) => {
+                self.take_loaded(user, ends, COMPUTED_ENDS, &mut placement)
             }
             Op::Reduce(kind, over, input, _) if !graph.is_empty(input) => {
                 let upright = kind == Reduction::Pick || matches!(over, Over::Groups(_));
@@ -171,6 +165,47 @@ impl Partitioner<'_> {
             _ => return self.join(user, shape, &operands, Demand::default(), placement),
         }
         placement
+    }
+
+    fn place_product(&mut self, id: NodeId, factors: Factors, mut placement: Placement) -> Placement {
+        let (graph, user) = (self.graph, User::Node(id));
+        let gathers = graph.gathered_operand(factors.operands[0]).is_some();
+        for (side, (operand, scales)) in factors.operands.into_iter().zip(factors.scales).enumerate() {
+            match &self.placements[operand.0] {
+                _ if gathers && side == 0 => self.take_free(user, operand, GATHERED_OPERAND, &mut placement),
+                _ if graph.is_sparse(operand) && graph.graph.untransposed(operand).1 == (side == 0) => {
+                    self.cut(user, operand, SPARSE_ACROSS, &mut placement);
+                }
+                Placement { home: Some(_), .. } => self.cut(user, operand, CHAINED_PRODUCT, &mut placement),
+                Placement { gathered: true, .. } => self.cut(user, operand, GATHERED_OPERAND, &mut placement),
+                _ if graph.is_sparse(operand) => {}
+                _ => self.take_loaded(user, operand, COMPUTED_OPERAND, &mut placement),
+            }
+            match scales {
+                Some(scales) if graph.changes_along_depth(scales, side) => {
+                    self.take_loaded(user, scales, COMPUTED_SCALES, &mut placement)
+                }
+                // These become arithmetic in the epilogue.
+                Some(scales) if self.placements[scales.0].gathered && factors.groups.is_some() && side == 1 => {
+                    self.cut(user, scales, COMPUTED_SCALES, &mut placement)
+                }
+                Some(scales) => self.take_free(user, scales, COMPUTED_SCALES, &mut placement),
+                None => {}
+            }
+        }
+        if let Some(index) = factors.groups {
+            self.take_free(user, index, COMPUTED_ENDS, &mut placement);
+        }
+        placement.ties.row_groups = Some(factors.groups);
+        let demand = Demand { whole: true, upright: gathers || factors.groups.is_some(), anchors: true };
+        self.join(user, graph.shape(id), &[], demand, placement)
+    }
+
+    /// Takes an operand that must be in memory, through a temporary unless it is a dense parameter.
+    fn take_loaded(&mut self, user: User, operand: NodeId, reason: &'static str, placement: &mut Placement) {
+        if !self.graph.is_dense_load(operand) {
+            self.cut(user, operand, reason, placement);
+        }
     }
 
     /// A placement with nothing but the pins on `user`. A statement that has products pins only those.
@@ -332,6 +367,7 @@ impl Partitioner<'_> {
             frame: self.groups.frame(home.flip(is_flipped(home))),
             roots: roots.remove(&self.groups.find(home).group).unwrap_or_default(),
             pins: self.groups.ties(home).pins.iter().copied().collect(),
+            row_groups: self.groups.ties(home).row_groups.flatten(),
         };
         let programs = homes.into_iter().map(outline).collect();
         let flipped = self.placements.iter().map(|placement| placement.home.map(is_flipped)).collect();

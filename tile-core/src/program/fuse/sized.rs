@@ -1,7 +1,7 @@
 //! A graph together with the sizes of one call.
 
 use crate::PlanError;
-use crate::graph::{Axis, Graph, NodeId, Op, Over, Role, Store, as_tile, split};
+use crate::graph::{Axis, Factors, Graph, NodeId, Op, Over, Role, Store, as_tile, split};
 use crate::plan::{Problem, TensorLayout};
 use crate::scalar::Precision;
 
@@ -106,6 +106,31 @@ impl<'a> SizedGraph<'a> {
 
     pub fn precision(&self, id: NodeId) -> Precision {
         self.precisions[id.0]
+    }
+
+    /// Whether a product has nothing to sum, or no group.
+    pub fn is_empty_product(&self, factors: Factors) -> bool {
+        factors.operands.into_iter().any(|operand| self.is_empty(operand))
+    }
+
+    /// Whether the scales of a product's operand on this side change along K.
+    pub fn changes_along_depth(&self, scales: NodeId, side: usize) -> bool {
+        let (_, rows, columns) = split(self.shape(scales));
+        *[columns, rows][side] != Axis::One
+    }
+
+    /// For a gather that a main loop could do itself: the tensor, its unchecked positions, and the parameter to blame.
+    pub fn gathered_operand(&self, id: NodeId) -> Option<(NodeId, NodeId, usize)> {
+        let Op::Gather(tile, positions) = *self.op(id) else { return None };
+        let Op::CheckedIndex(index, _, parameter) = *self.op(positions) else { return None };
+        let is_plain = |id| self.is_dense_load(id) && !self.is_empty(id);
+        let fills_rows = split(self.shape(index)).1 == split(self.shape(id)).1;
+        (is_plain(tile) && is_plain(index) && fills_rows).then_some((tile, index, parameter))
+    }
+
+    /// Whether this is a dense parameter, perhaps transposed.
+    pub fn is_dense_load(&self, id: NodeId) -> bool {
+        matches!(self.op(self.graph.untransposed(id).0), Op::Load(_)) && !self.is_sparse(id)
     }
 
     /// Whether this is a sparse parameter, perhaps transposed.

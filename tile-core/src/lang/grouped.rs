@@ -1,0 +1,79 @@
+//! Operands and vectors that differ from one run of rows to the next, as a mixture's experts do.
+
+use super::handle::Handle;
+use super::{Axis, Covers, EightBit, IntoTile, Matrix, One, Product, Scaled, Shape, Sparse, Tile, Wide};
+use crate::element::{Element, Float, Integer};
+use crate::graph::ProductMode;
+
+/// A right operand of [`mma`](super::mma) with one matrix for each group of the left operand's rows.
+#[derive(Clone, Copy)]
+pub struct Grouped<O> {
+    operand: O,
+    ends: Handle,
+}
+
+macro_rules! by_group {
+    ($([$($generics:tt)*] $Operand:ty;)*) => {$(
+        impl<E: Axis, R: Axis, C: Axis, $($generics)*> $Operand {
+            /// One matrix for each group: rows `ends[e - 1]..ends[e]` of the left operand meet entry `e`.
+            ///
+            /// Groups may be empty, and rows past the last end give zeros. An end that falls, or passes the last row,
+            /// is an error at the next synchronisation.
+            pub fn by_group(self, ends: impl IntoTile<Element: Integer, Shape = (One, E)>) -> Grouped<Self> {
+                Grouped { operand: self, ends: ends.into_tile().handle }
+            }
+        }
+    )*};
+}
+
+by_group! {
+    [T: Element] Tile<T, (E, R, C)>;
+    [T: Element] Sparse<T, (E, R, C)>;
+    [O: Matrix<Shape = (E, R, C)>] Scaled<O>;
+}
+
+impl<T: Element, E: Axis, N: Axis> Tile<T, (E, N)> {
+    /// One row for each group, such as an expert's bias: rows `ends[e - 1]..ends[e]` of whatever tile this is combined
+    /// with see row `e`, and rows past the last end see zeros.
+    ///
+    /// Until it meets such a tile, the result can only be used element by element.
+    pub fn by_group(self, ends: impl IntoTile<Element: Integer, Shape = (One, E)>) -> Tile<T, (One, N)> {
+        Tile::new(self.handle.by_group(ends.into_tile().handle))
+    }
+}
+
+impl<O: Matrix> Grouped<O> {
+    /// Each matrix with its rows and columns exchanged.
+    #[doc(alias = "transpose")]
+    pub fn t(self) -> Grouped<O::Transposed> {
+        Grouped { operand: self.operand.transposed(), ends: self.ends }
+    }
+}
+
+impl<T: EightBit, S: Shape> Grouped<Tile<T, S>> {
+    /// The matrices with scales that broadcast to all of them together, as [`Tile::scaled`].
+    pub fn scaled<V: IntoTile<Element: Float>>(self, scales: V) -> Grouped<Scaled<Tile<T, S>>>
+    where
+        S: Covers<V::Shape>,
+    {
+        Grouped { operand: self.operand.scaled(scales), ends: self.ends }
+    }
+}
+
+// One impl for each kind of operand: rustc would follow a generic one into itself for ever.
+macro_rules! grouped_operands {
+    ($($Operand:ty),*) => {$(
+        impl<A, T, S, Sum, E, M: Wide, K, N> Product<Grouped<$Operand>> for A
+        where
+            A: Matrix<Shape = (M, K)> + Product<$Operand, Output = Tile<Sum, (E, M, N)>>,
+        {
+            type Output = Tile<Sum, (M, N)>;
+
+            fn product(self, right: Grouped<$Operand>, mode: ProductMode) -> Self::Output {
+                Tile::new(self.product(right.operand, mode).handle.with_groups(right.ends))
+            }
+        }
+    )*};
+}
+
+grouped_operands!(Tile<T, S>, Sparse<T, S>, Scaled<Tile<T, S>>, Scaled<Sparse<T, S>>);
