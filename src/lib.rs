@@ -1,5 +1,6 @@
 //! Support that the tests and benchmarks share: a harness, seeded inputs, `f64` references and comparisons.
 
+mod allocator;
 mod array;
 mod compare;
 mod guarded;
@@ -7,6 +8,7 @@ pub mod harness;
 mod random;
 pub mod workloads;
 
+pub use allocator::CountingAllocator;
 pub use array::Array;
 pub use compare::{Tolerance, assert_close, first_difference};
 pub use guarded::{Guarded, Placement, poison};

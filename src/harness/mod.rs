@@ -10,6 +10,7 @@
 //! | `TILE_REFERENCE_DIR` | The folder of reference tables; `../shared/reference` by default |
 //! | `CI` | If `true`, a missing compiler or reference table is a failure |
 
+mod child;
 mod register;
 
 use std::any::Any;
@@ -19,6 +20,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, panic, process, thread};
 
+pub use child::{Child, role};
 #[doc(hidden)]
 pub use inventory;
 pub use libtest_mimic::Trial;

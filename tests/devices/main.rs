@@ -1,7 +1,9 @@
 //! The one suite that runs on every device. [`tile_suite::harness`] describes its options.
 
+mod capture;
 mod edges;
 mod elementwise;
+mod foreign;
 mod hopper;
 mod iterator;
 mod kernels;
@@ -13,17 +15,23 @@ mod rows;
 mod scalar_code;
 mod simt;
 mod sparse;
+mod streams;
 mod tensors;
 mod transpose;
+mod warm_starts;
 mod workloads;
 
 use tile_runtime::{Device, Target};
 use tile_suite::harness::{self, Kind, Slot, require, skip};
 
+#[global_allocator]
+static ALLOCATOR: tile_suite::CountingAllocator = tile_suite::CountingAllocator;
+
 static SLOTS: &[Slot] = &[
     Slot { name: "cpu", kind: Kind::Cpu, open: Device::cpu },
     Slot { name: "cuda", kind: Kind::Cuda, open: || gpu(Device::cuda(0)) },
     Slot { name: "hopper_as_sm80", kind: Kind::OtherGpu, open: hopper_as_sm80 },
+    Slot { name: "hip", kind: Kind::OtherGpu, open: || gpu(Device::hip(0)) },
     Slot { name: "emulated_sm80", kind: Kind::Emulated, open: || require(Device::emulated(Target::Sm80)) },
     Slot { name: "emulated_sm90", kind: Kind::Emulated, open: || require(Device::emulated(Target::Sm90)) },
     Slot { name: "emulated_gfx90a", kind: Kind::Emulated, open: || require(Device::emulated(Target::Gfx90a)) },

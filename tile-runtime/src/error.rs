@@ -34,7 +34,7 @@ pub enum Error {
     OutOfMemory { bytes: usize },
     #[error("cannot {action} while the stream is being captured")]
     Capturing { action: &'static str },
-    #[error("a recording is being replayed on another thread, and a tensor that one of them writes is in both")]
+    #[error("a replay on the CPU and another thread are using the same tensor, and one of them writes it")]
     InUse,
     #[error("kernel `{kernel}` did not compile; set TILE_DUMP_DIR to a folder to see its source\n{log}")]
     Compile { kernel: String, log: String, device_source: String },

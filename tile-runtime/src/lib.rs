@@ -20,8 +20,8 @@ mod tensor;
 pub use cudarc;
 pub use device::Device;
 pub use error::{Error, Result};
-pub use launch::{Argument, Kernel, Prepared};
-pub use tensor::{SparseTensor, Tensor, TensorSlice, View, ViewMut};
+pub use launch::{Argument, Kernel, Prepared, Progress, Recording, Tuning};
+pub use tensor::{Lease, SparseTensor, Tensor, TensorSlice, View, ViewMut};
 pub use tile_core::target::Target;
 pub use tile_core::with_element;
 pub use tile_core::{

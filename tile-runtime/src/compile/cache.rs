@@ -11,10 +11,13 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 
+use crate::stored::{self, Format};
 use crate::{Error, Result};
 
-/// The version of the layout: each entry is named after its key's hash, and has its own hash beside it.
+/// The version of the layout: each entry is named after its key's hash. One that is read holds its own checksum, and
+/// one that is run or loaded by its path has it beside it.
 const LAYOUT: &str = "v1";
+const SEALED: Format = Format { name: "cache entry", magic: b"TILECACH", version: 1 };
 /// How long an entry that nobody uses is kept.
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -51,7 +54,7 @@ impl Artifact {
     /// The file for `key`, which is all that its contents depend on. On a miss, `build` writes it at the given path.
     pub fn obtain(key: &[&str], build: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
         let entry = entry(key);
-        if let Some(path) = entry.clone().filter(|path| read_intact(path).is_some()) {
+        if let Some(path) = entry.clone().filter(|path| is_intact(path)) {
             return Ok(Self { path, _scratch: None });
         }
         let scratch = FOLDER.as_ref().and_then(|folder| tempfile::tempdir_in(folder).ok());
@@ -69,18 +72,14 @@ impl Artifact {
 
 /// The bytes that were [stored](store) for `key`.
 pub fn load(key: &[&str]) -> Option<Vec<u8>> {
-    read_intact(&entry(key)?)
+    Some(SEALED.open(&read_and_touch(&entry(key)?)?).ok()?.0.to_vec())
 }
 
-/// Keeps `bytes` for `key`, if the cache can.
+/// Keeps `bytes` for `key`, if the cache can. Of processes that do so at once, one wins whole.
 pub fn store(key: &[&str], bytes: &[u8]) {
-    let Some((folder, entry)) = FOLDER.as_ref().zip(entry(key)) else { return };
-    let stored = tempfile::tempdir_in(folder).and_then(|scratch| {
-        let built = scratch.path().join("built");
-        fs::write(&built, bytes).and_then(|()| publish(&built, &entry))
-    });
-    if let Err(error) = stored {
-        tracing::warn!(folder = %folder.display(), %error, "cannot write to the cache");
+    let sealed = SEALED.seal(|body| body.extend_from_slice(bytes));
+    if let Some(Err(error)) = entry(key).map(|entry| stored::replace_file(&entry, &sealed)) {
+        tracing::warn!(%error, "cannot add to the cache");
     }
 }
 
@@ -92,12 +91,14 @@ fn checksum_path(file: &Path) -> PathBuf {
     file.with_extension("blake3")
 }
 
-fn read_intact(entry: &Path) -> Option<Vec<u8>> {
-    for file in [entry, &checksum_path(entry)] {
-        let _ = fs::File::open(file).ok()?.set_modified(SystemTime::now());
-    }
-    let (bytes, checksum) = (fs::read(entry).ok()?, fs::read(checksum_path(entry)).ok()?);
-    (blake3::hash(&bytes) == checksum[..]).then_some(bytes)
+fn read_and_touch(file: &Path) -> Option<Vec<u8>> {
+    let _ = fs::File::open(file).ok()?.set_modified(SystemTime::now());
+    fs::read(file).ok()
+}
+
+fn is_intact(entry: &Path) -> bool {
+    let files = read_and_touch(entry).zip(read_and_touch(&checksum_path(entry)));
+    files.is_some_and(|(bytes, checksum)| blake3::hash(&bytes) == checksum[..])
 }
 
 fn publish(built: &Path, entry: &Path) -> io::Result<()> {

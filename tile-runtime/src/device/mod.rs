@@ -10,13 +10,13 @@ use std::sync::{Arc, LazyLock};
 use cudarc::driver::CudaStream;
 pub(crate) use faults::Faults;
 pub(crate) use queue::Queue;
-pub(crate) use storage::{Storage, Use};
+pub(crate) use storage::{Origin, Storage, Use, with_access};
 use tile_core::target::{Limits, Target};
 
-use crate::driver::cuda::{self, Cuda};
+use crate::driver::cuda::{self, Cuda, During};
 use crate::driver::{Context, Host, Stream, hip};
 use crate::launch::Session;
-use crate::{Error, Result};
+use crate::{Error, Result, Tuning};
 
 /// A card and one stream on it, or the CPU.
 ///
@@ -26,15 +26,16 @@ use crate::{Error, Result};
 pub struct Device {
     pub(crate) queue: Arc<Queue>,
     pub(crate) session: Arc<Session>,
+    pub(crate) tuning: Option<Arc<Tuning>>,
     target: Target,
     /// The most multiprocessors that a plan counts on.
-    pub(crate) processors: u32,
+    processors: u32,
 }
 
 impl Device {
     pub(crate) fn new(context: Arc<Context>, stream: Box<dyn Stream>) -> Self {
         let (target, processors) = (context.target, context.limits.processors);
-        Self { target, processors, queue: Arc::new(Queue::new(context, stream)), session: Arc::default() }
+        Self { target, processors, tuning: None, queue: Arc::new(Queue::new(context, stream)), session: Arc::default() }
     }
 
     /// The first CUDA device, else the first HIP device, else the CPU. A GPU that is present but cannot be used is an error.
@@ -51,12 +52,22 @@ impl Device {
 
     /// A new stream on the NVIDIA card with this number.
     pub fn cuda(ordinal: usize) -> Result<Self> {
-        Self::from_cudarc(cuda::new_stream(ordinal)?)
+        Self::from_cudarc(cuda::primary_context(ordinal)?.new_stream().during("cuStreamCreate")?)
     }
 
     /// A device that queues all its work on `stream`.
     pub fn from_cudarc(stream: Arc<CudaStream>) -> Result<Self> {
         Ok(Self::new(cuda::context(stream.context())?, Box::new(Cuda::new(stream)?)))
+    }
+
+    /// A device that queues all its work on a `CUstream` or `cudaStream_t` of card `ordinal`.
+    ///
+    /// # Safety
+    /// The stream is of that card's primary context, which is the one that the CUDA runtime uses. It outlives the
+    /// device, its clones, its tensors, and every tensor that was used on it.
+    pub unsafe fn from_raw_cuda_stream(ordinal: usize, stream: *mut std::ffi::c_void) -> Result<Self> {
+        // SAFETY: the caller vouches for the stream.
+        Self::from_cudarc(unsafe { cuda::primary_context(ordinal)?.wrap_borrowed_stream(stream.cast()) })
     }
 
     /// A new stream on the AMD Instinct card with this number.
@@ -90,6 +101,25 @@ impl Device {
         Self { processors: processors.clamp(1, self.queue.context.limits.processors), ..self.clone() }
     }
 
+    /// The same stream, with tuning on: the first call of a kernel with each set of layouts times several schedules
+    /// and keeps the fastest. The winner is stored with the binaries, so later processes need not time it again.
+    ///
+    /// Candidates write to scratch memory. Schedules may sum in different orders, so a tuned result may differ from
+    /// an untuned one in its last bits.
+    pub fn tuned(&self, tuning: Tuning) -> Self {
+        Self { tuning: Some(Arc::new(tuning)), ..self.clone() }
+    }
+
+    /// The same stream, for launches whose plans and index faults are to be forgotten.
+    pub(crate) fn for_trials(&self) -> Self {
+        Self { session: Arc::default(), tuning: None, ..self.clone() }
+    }
+
+    /// Tells apart the devices that share a stream but plan differently.
+    pub(crate) fn planning_tag(&self) -> u64 {
+        (self.target as u64) << 33 | u64::from(self.tuning.is_some()) << 32 | u64::from(self.processors)
+    }
+
     /// The family that kernels are planned for.
     pub fn target(&self) -> Target {
         self.target
@@ -115,7 +145,7 @@ impl Device {
 
     /// Waits for all queued work, and reports an index past the end if any of it met one.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue.outside_capture("synchronise")?.synchronize()?;
+        self.stream_outside_capture("synchronise")?.synchronize()?;
         self.session.faults.report(&self.queue)
     }
 }

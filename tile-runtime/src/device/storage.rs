@@ -7,25 +7,39 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use tile_core::target::Target;
 
 use super::queue::{Queue, Unfreed};
 use crate::driver::ALIGNMENT;
 use crate::{Error, Result};
 
 /// What a piece of work does with memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Use {
     Read,
     Write,
 }
 
+/// Whose memory it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Ours,
+    /// Someone else's, for as long as a view borrows it.
+    Borrowed,
+    /// Someone else's, who has promised to keep it.
+    Raw,
+}
+
 pub struct Storage {
-    pub home: Arc<Queue>,
+    home: Arc<Queue>,
+    pub origin: Origin,
     pub address: u64,
     /// The bytes to free; 0 if there are none.
     pub bytes: usize,
     is_shared: AtomicBool,
     history: Mutex<History>,
+    /// The uses that the CPU is making of it now, each with whether it is a replay's.
+    running: Mutex<Vec<(Use, bool)>>,
 }
 
 /// The uses of shared memory, on a clock that counts them.
@@ -49,7 +63,17 @@ impl Storage {
     pub fn allocate(home: &Arc<Queue>, bytes: usize) -> Result<Self> {
         let stream = home.outside_capture("allocate")?;
         let address = if bytes == 0 { ALIGNMENT as u64 } else { stream.allocate(bytes)? };
-        Ok(Self { home: home.clone(), address, bytes, is_shared: false.into(), history: Mutex::default() })
+        Ok(Self::new(home, address, Origin::Ours, bytes))
+    }
+
+    /// Memory that its owner frees in the order of `home`.
+    pub fn foreign(home: &Arc<Queue>, address: u64, origin: Origin) -> Self {
+        Self::new(home, address, origin, 0)
+    }
+
+    fn new(home: &Arc<Queue>, address: u64, origin: Origin, bytes: usize) -> Self {
+        let (is_shared, history, running) = Default::default();
+        Self { home: home.clone(), origin, address, bytes, is_shared, history, running }
     }
 
     /// Allocates zeros.
@@ -73,7 +97,7 @@ impl Storage {
 
     /// Call once the use is queued.
     #[inline]
-    pub fn after(&self, queue: &Arc<Queue>, kind: Use) {
+    fn after(&self, queue: &Arc<Queue>, kind: Use) -> Result<()> {
         if self.is_shared.load(Ordering::SeqCst) {
             let mut history = self.history.lock();
             history.now += 1;
@@ -84,6 +108,11 @@ impl Storage {
                 conflicts[Use::Read as usize] = now;
             }
         }
+        // Its owner knows only of the home stream.
+        if self.origin != Origin::Ours && !Arc::ptr_eq(queue, &self.home) {
+            return self.wait_for_conflicts(&self.home, Use::Write);
+        }
+        Ok(())
     }
 
     fn wait_for_conflicts(&self, queue: &Arc<Queue>, kind: Use) -> Result<()> {
@@ -106,6 +135,47 @@ impl Storage {
         let now = history.now;
         history.users[position].waited[..=kind as usize].fill(now);
         Ok(())
+    }
+}
+
+/// Lets `work` queue these uses on `queue`, in order with those of other streams.
+#[inline]
+pub fn with_access<'a>(
+    queue: &Arc<Queue>,
+    mut uses: impl Iterator<Item = (&'a Storage, Use)> + Clone,
+    is_replay: bool,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    if queue.context.target == Target::Cpu {
+        let _claims: Vec<_> =
+            uses.map(|(storage, kind)| Claim::new(storage, kind, is_replay)).collect::<Result<_>>()?;
+        return work();
+    }
+    uses.clone().try_for_each(|(storage, kind)| storage.before(queue, kind))?;
+    let queued = work();
+    queued.and(uses.try_for_each(|(storage, kind)| storage.after(queue, kind)))
+}
+
+/// A use that the CPU is making. Borrows keep ordinary uses from racing, but a replay holds no borrow.
+struct Claim<'a>(&'a Storage, (Use, bool));
+
+impl<'a> Claim<'a> {
+    fn new(storage: &'a Storage, kind: Use, is_replay: bool) -> Result<Self> {
+        let mut running = storage.running.lock();
+        if running.iter().any(|&(other, replays)| (is_replay || replays) && kind.max(other) == Use::Write) {
+            return Err(Error::InUse);
+        }
+        running.push((kind, is_replay));
+        Ok(Self(storage, (kind, is_replay)))
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let mut running = self.0.running.lock();
+        if let Some(position) = running.iter().position(|&entry| entry == self.1) {
+            running.swap_remove(position);
+        }
     }
 }
 

@@ -56,8 +56,22 @@ pub trait Stream: Any + Send + Sync {
         Ok(false)
     }
 
+    /// The graph of what `launches` queues on the stream that it is given, if this driver has graphs.
+    fn capture(&self, _launches: &dyn Fn(&dyn Stream) -> Result<()>) -> Result<Option<Box<dyn Replayable>>> {
+        Ok(None)
+    }
+
     /// The driver's name for this stream.
     fn handle(&self) -> usize;
+}
+
+/// Launches that the driver queues as one.
+pub trait Replayable: Send {
+    /// Queues them on `stream`.
+    ///
+    /// # Safety
+    /// That of [`Function::launch`], for each of them.
+    unsafe fn launch(&self, stream: &dyn Stream) -> Result<()>;
 }
 
 /// Turns source into code that a card can run.

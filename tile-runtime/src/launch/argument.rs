@@ -12,6 +12,7 @@ use crate::{Device, Error, Result, SparseTensor, TensorSlice};
 /// One argument of a [`Kernel`](crate::Kernel). It borrows its tensor, so an output can be no other argument.
 pub struct Argument<'a>(Value<'a>);
 
+#[derive(Clone, Copy)]
 enum Value<'a> {
     Tensor(&'a Region, Role),
     Number(Number),
@@ -62,11 +63,31 @@ impl From<Number> for Argument<'_> {
 }
 
 /// The arguments that are tensors.
-pub fn tensors<'a>(arguments: &[Argument<'a>]) -> impl Iterator<Item = (&'a Region, Use)> {
+pub fn tensors<'a>(arguments: &[Argument<'a>]) -> impl Iterator<Item = (&'a Region, Use)> + Clone {
     arguments.iter().filter_map(|argument| match argument.0 {
         Value::Tensor(region, role) => Some((region, if role == Role::Out { Use::Write } else { Use::Read })),
         Value::Number(_) => None,
     })
+}
+
+/// Stand-ins for the outputs of a call, with the same layouts.
+pub struct Scratch(Vec<Region>);
+
+impl Scratch {
+    pub fn new(device: &Device, arguments: &[Argument<'_>]) -> Result<Self> {
+        let outputs = tensors(arguments).filter(|&(_, kind)| kind == Use::Write);
+        outputs.map(|(region, _)| region.zeros_like(device)).collect::<Result<_>>().map(Self)
+    }
+
+    /// The arguments that it was made from, with its own outputs. Only one launch may use them at a time.
+    pub fn arguments<'a>(&'a self, real: &[Argument<'a>]) -> Vec<Argument<'a>> {
+        let mut outputs = self.0.iter();
+        let substitute = |argument: &Argument<'a>| match argument.0 {
+            Value::Tensor(_, Role::Out) => outputs.next().map(|region| Argument(Value::Tensor(region, Role::Out))),
+            other => Some(Argument(other)),
+        };
+        real.iter().map_while(substitute).collect()
+    }
 }
 
 /// Checks everything but extents, which are the planner's business.

@@ -3,8 +3,10 @@
 mod argument;
 mod executable;
 mod prepared;
+mod recording;
 mod session;
 mod step;
+mod tune;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,11 +15,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub use argument::Argument;
 use executable::Executable;
 pub use prepared::Prepared;
+pub use recording::Recording;
 pub(crate) use session::Session;
 use tile_core::graph::{Graph, Pin};
 use tile_core::plan::{Plan, Problem};
 use tile_core::schedule::Pipeline;
 use tile_core::target::Target;
+pub use tune::{Progress, Tuning};
 
 use crate::{Device, Result};
 
@@ -55,11 +59,8 @@ impl Kernel {
     ///
     /// The first call with each set of shapes, strides and alignments plans, and compiles any source that is new.
     pub fn launch(&self, device: &Device, arguments: &mut [Argument<'_>]) -> Result<()> {
-        let executable = self.executable(device, arguments)?;
-        device.session.with_workspace(&device.queue, executable.workspace_bytes, |workspace| {
-            // SAFETY: the executable is for these arguments and this device, and the workspace is lent to it alone.
-            unsafe { executable.run(device, arguments, workspace) }
-        })
+        // SAFETY: the planner made the executable for these arguments and this device.
+        unsafe { queue(self.executable(device, arguments)?, device, arguments) }
     }
 
     /// Queues `plan`: one from [`plan_for`](Self::plan_for) with these arguments, whose launches may have been edited.
@@ -68,11 +69,9 @@ impl Kernel {
     /// Its launches must touch nothing but the arguments and the plan's workspace, and write to no input.
     pub unsafe fn launch_plan(&self, device: &Device, plan: Plan, arguments: &mut [Argument<'_>]) -> Result<()> {
         argument::check(&self.graph, device, arguments)?;
-        let executable = Executable::of_plan(self, device, arguments, plan)?;
-        device.session.with_workspace(&device.queue, executable.workspace_bytes, |workspace| {
-            // SAFETY: the caller vouches for the plan, and the workspace is lent to it alone.
-            unsafe { executable.run(device, arguments, workspace) }
-        })
+        device.load(&plan)?;
+        // SAFETY: the caller vouches for the plan.
+        unsafe { queue(Executable::of_plan(self, device, arguments, plan)?.into(), device, arguments) }
     }
 
     /// Does now all the planning, compiling and allocating that a launch with such arguments needs.
@@ -90,23 +89,49 @@ impl Kernel {
         Ok(Plan::new(&self.graph, problem)?)
     }
 
-    /// The plan that a launch on `device` with these arguments follows.
+    /// The plan that a launch on `device` with these arguments follows. A [tuned](Device::tuned) device tunes now.
     pub fn plan_for(&self, device: &Device, arguments: &[Argument<'_>]) -> Result<Plan> {
         argument::check(&self.graph, device, arguments)?;
+        match &device.tuning {
+            Some(tuning) => tuning.plan(self, device, arguments),
+            None => self.plan_with(&Self::problem(device, arguments)),
+        }
+    }
+
+    /// The schedules that are worth trying for `problem`, best first.
+    pub fn alternatives(&self, _problem: &Problem) -> Result<Vec<Pipeline>> {
+        Ok(Vec::new())
+    }
+
+    fn problem(device: &Device, arguments: &[Argument<'_>]) -> Problem {
         let tensors = argument::tensors(arguments).map(|(region, _)| region.layout.clone()).collect();
-        self.plan_with(&Problem { target: device.target(), limits: device.limits(), tensors })
+        Problem { target: device.target(), limits: device.limits(), tensors }
     }
 
     fn executable(&self, device: &Device, arguments: &[Argument<'_>]) -> Result<Arc<Executable>> {
         argument::check(&self.graph, device, arguments)?;
         let mix = |key: u64, part: u64| (key.rotate_left(23) ^ part).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let fingerprints = argument::tensors(arguments).map(|(region, _)| region.fingerprint);
-        let key = fingerprints.fold(mix(self.id, (device.target() as u64) << 32 | u64::from(device.processors)), mix);
+        let key = fingerprints.fold(mix(mix(0, self.id), device.planning_tag()), mix);
         match device.session.executable(key) {
             Some(executable) if executable.is_for(self, device, arguments) => Ok(executable),
             _ => Ok(device.session.remember(key, Executable::new(self, device, arguments)?)),
         }
     }
+}
+
+/// Runs `executable` with a workspace that the device lends, or records it.
+///
+/// # Safety
+/// It was made for `device`, and `arguments` are checked and fit it.
+unsafe fn queue(executable: Arc<Executable>, device: &Device, arguments: &mut [Argument<'_>]) -> Result<()> {
+    if recording::is_recording(device) {
+        return recording::record(executable, arguments);
+    }
+    device.session.with_workspace(&device.queue, executable.workspace_bytes, |workspace| {
+        // SAFETY: the caller vouches for the arguments, and the workspace is lent to this launch alone.
+        unsafe { executable.run(device, arguments, workspace) }
+    })
 }
 
 impl PartialEq for Kernel {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tile_core::plan::TensorLayout;
 
-use super::{Argument, Executable, Kernel, argument};
+use super::{Argument, Executable, Kernel, argument, recording};
 use crate::device::Storage;
 use crate::{Device, Error, Result};
 
@@ -59,6 +59,9 @@ impl Prepared {
                     found: spelled(found),
                 });
             }
+        }
+        if recording::is_recording(&self.device) {
+            return recording::record(self.executable.clone(), arguments);
         }
         // SAFETY: the arguments fit the executable, and `&mut self` keeps the workspace to one launch at a time.
         unsafe { self.executable.run(&self.device, arguments, self.workspace.address) }

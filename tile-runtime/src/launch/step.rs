@@ -7,9 +7,7 @@ use tile_core::emit::{Argument as Field, DeviceKernel, TensorMap};
 use tile_core::graph::Graph;
 use tile_core::program::{Buffer, Workspace};
 
-use super::Argument;
-use crate::device::Queue;
-use crate::driver::{Function, Geometry};
+use crate::driver::{Function, Geometry, Stream};
 use crate::{Device, Error, Result};
 
 /// The largest argument struct that every driver takes.
@@ -73,13 +71,13 @@ impl Step {
     /// Queues the launch.
     ///
     /// # Safety
-    /// That of [`Executable::run`](super::Executable::run).
-    pub unsafe fn launch(&self, queue: &Queue, arguments: &[Argument<'_>], workspace: u64) -> Result<()> {
+    /// That of [`Executable::enqueue`](super::Executable::enqueue).
+    pub unsafe fn launch(&self, stream: &dyn Stream, argument: impl Fn(usize) -> u64, workspace: u64) -> Result<()> {
         if self.geometry.blocks == 0 {
             return Ok(());
         }
         let value = |word: &Word| match *word {
-            Word::Argument(position) => arguments[position].word(),
+            Word::Argument(position) => argument(position),
             Word::Workspace(offset) => workspace + offset,
         };
         let mut space = ArgumentStruct([MaybeUninit::uninit(); MAX_ARGUMENT_BYTES]);
@@ -91,7 +89,7 @@ impl Step {
             }
         }
         // SAFETY: the struct is the plan's, and the caller vouches for the addresses in it.
-        unsafe { self.function.launch(queue.stream(), &self.geometry, bytes) }
+        unsafe { self.function.launch(stream, &self.geometry, bytes) }
     }
 }
 

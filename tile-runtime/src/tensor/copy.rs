@@ -8,7 +8,7 @@ use tile_core::graph::{Axis, Graph, Node, NodeId, Op, Parameter, Role, Store};
 
 use super::region::dense_strides;
 use super::{Tensor, TensorSlice};
-use crate::device::Use;
+use crate::device::{Use, with_access};
 use crate::driver::Stream;
 use crate::{Argument, Error, Kernel, Result};
 
@@ -69,10 +69,9 @@ impl<T: Element> TensorSlice<T> {
 
     /// Runs a copy to or from the host, which has ended when `copy` returns.
     fn transfer(&self, kind: Use, copy: impl FnOnce(&dyn Stream) -> Result<()>) -> Result<()> {
-        let queue = &self.device().queue;
-        let stream = queue.outside_capture("copy between the host and the device")?;
-        self.region.storage.before(queue, kind)?;
-        if self.is_empty() { Ok(()) } else { copy(stream) }
+        let stream = self.device().stream_outside_capture("copy between the host and the device")?;
+        let uses = [(&*self.region.storage, kind)].into_iter();
+        with_access(&self.device().queue, uses, false, || if self.is_empty() { Ok(()) } else { copy(stream) })
     }
 }
 

@@ -4,11 +4,15 @@
 //! that takes `&TensorSlice<T>` or `&mut TensorSlice<T>` takes any of them.
 
 mod copy;
+mod foreign;
 mod region;
 mod slice;
 mod sparse;
 mod view;
 
+use std::sync::Arc;
+
+pub use foreign::Lease;
 pub(crate) use region::Region;
 pub use slice::TensorSlice;
 use slice::{Handle, dereferences};
@@ -16,13 +20,13 @@ pub use sparse::SparseTensor;
 use tile_core::element::Element;
 pub use view::{View, ViewMut};
 
-use crate::device::Storage;
+use crate::device::{Queue, Storage};
 use crate::{Device, Result};
 
 /// A row-major array in a device's memory. Dropping it frees the memory once queued work has finished with it.
 pub struct Tensor<T>(Handle<T>);
 
-dereferences!(mut Tensor<T>);
+dereferences!(mut <T> Tensor<T>);
 
 impl Device {
     /// A tensor that holds `data`, in row-major order.
@@ -35,12 +39,20 @@ impl Device {
 
     /// A tensor of zeros.
     pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
-        let region = Region::dense(self, T::TYPE, shape.as_ref(), |bytes| Storage::zeros(&self.queue, bytes))?;
-        Ok(Tensor(Handle::new(region)))
+        self.allocate(shape.as_ref(), Storage::zeros)
     }
 
     /// A tensor that the caller goes on to fill.
     fn unwritten<T: Element>(&self, shape: &[usize]) -> Result<Tensor<T>> {
-        Ok(Tensor(Handle::new(Region::dense(self, T::TYPE, shape, |bytes| Storage::allocate(&self.queue, bytes))?)))
+        self.allocate(shape, Storage::allocate)
+    }
+
+    fn allocate<T: Element>(
+        &self,
+        shape: &[usize],
+        storage: fn(&Arc<Queue>, usize) -> Result<Storage>,
+    ) -> Result<Tensor<T>> {
+        self.stream_outside_capture("allocate")?;
+        Ok(Tensor(Handle::new(Region::dense(self, T::TYPE, shape, |bytes| storage(&self.queue, bytes))?)))
     }
 }

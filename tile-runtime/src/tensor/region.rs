@@ -53,6 +53,15 @@ impl Region {
         Ok(Self { element, ..self.part(0, layout.shape, layout.strides) })
     }
 
+    /// New zeros with the same shape, strides and alignment.
+    pub fn zeros_like(&self, device: &Device) -> Result<Self> {
+        let TensorLayout { shape, strides, alignment } = self.layout.clone();
+        let offset = alignment % TensorLayout::MAX_ALIGNMENT / self.element.bytes();
+        let elements = offset + span(&shape, &strides).ok_or_else(|| Error::TooLarge { shape: shape.clone() })?;
+        let whole = Self::dense(device, self.element, &[elements], |bytes| Storage::zeros(&device.queue, bytes))?;
+        Ok(whole.part(offset, shape, strides))
+    }
+
     /// The region that starts `offset` elements after this one.
     fn part(&self, offset: usize, shape: Vec<usize>, strides: Vec<usize>) -> Self {
         let address = self.address + if shape.contains(&0) { 0 } else { (offset * self.element.bytes()) as u64 };

@@ -62,12 +62,12 @@ impl<T> TensorSlice<T> {
 
     /// A view of all the elements.
     pub fn view(&self) -> View<'_, T> {
-        View::new(self.region.clone())
+        View::new(self.region.clone(), ())
     }
 
     /// A mutable view of all the elements.
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
-        ViewMut::new(self.region.clone())
+        ViewMut::new(self.region.clone(), ())
     }
 }
 
@@ -80,17 +80,17 @@ impl<T> fmt::Debug for TensorSlice<T> {
 
 /// Makes a struct whose first field is a [`Handle`] dereference to it.
 macro_rules! dereferences {
-    (mut $owner:ty) => {
-        dereferences!($owner);
+    (mut <$($generic:ident),+> $owner:ty) => {
+        dereferences!(<$($generic),+> $owner);
 
-        impl<T> std::ops::DerefMut for $owner {
+        impl<$($generic),+> std::ops::DerefMut for $owner {
             fn deref_mut(&mut self) -> &mut $crate::TensorSlice<T> {
                 &mut self.0
             }
         }
     };
-    ($owner:ty) => {
-        impl<T> std::ops::Deref for $owner {
+    (<$($generic:ident),+> $owner:ty) => {
+        impl<$($generic),+> std::ops::Deref for $owner {
             type Target = $crate::TensorSlice<T>;
 
             fn deref(&self) -> &$crate::TensorSlice<T> {
@@ -98,7 +98,7 @@ macro_rules! dereferences {
             }
         }
 
-        impl<T> std::fmt::Debug for $owner {
+        impl<$($generic),+> std::fmt::Debug for $owner {
             fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 (**self).fmt(formatter)
             }

@@ -5,18 +5,18 @@ use std::marker::PhantomData;
 use super::{Handle, Region, dereferences};
 use crate::Result;
 
-/// Elements of a tensor that kernels can read.
-pub struct View<'a, T>(Handle<T>, PhantomData<&'a [T]>);
+/// Elements of a tensor that kernels can read. `L` is a [`Lease`](super::Lease) if they are cudarc's.
+pub struct View<'a, T, L = ()>(Handle<T>, L, PhantomData<&'a [T]>);
 
 /// Elements of a tensor that kernels can write. No element is in it twice.
-pub struct ViewMut<'a, T>(Handle<T>, PhantomData<&'a mut [T]>);
+pub struct ViewMut<'a, T, L = ()>(Handle<T>, L, PhantomData<&'a mut [T]>);
 
-dereferences!(View<'_, T>);
-dereferences!(mut ViewMut<'_, T>);
+dereferences!(<T, L> View<'_, T, L>);
+dereferences!(mut <T, L> ViewMut<'_, T, L>);
 
-impl<T> Clone for View<'_, T> {
+impl<T, L: Clone> Clone for View<'_, T, L> {
     fn clone(&self) -> Self {
-        Self::new(self.region.clone())
+        self.part(self.region.clone())
     }
 }
 
@@ -24,34 +24,38 @@ impl<T> Clone for View<'_, T> {
 macro_rules! operations {
     ($view:ident, $receiver:ty) => {
         #[allow(clippy::needless_arbitrary_self_type, reason = "the receiver differs between the two views")]
-        impl<T> $view<'_, T> {
-            pub(super) fn new(region: Region) -> Self {
-                Self(Handle::new(region), PhantomData)
+        impl<T, L: Clone> $view<'_, T, L> {
+            pub(super) fn new(region: Region, lease: L) -> Self {
+                Self(Handle::new(region), lease, PhantomData)
+            }
+
+            fn part(&self, region: Region) -> Self {
+                Self::new(region, self.1.clone())
             }
 
             /// The `len` entries of `axis` from `start` on.
             pub fn narrow(self: $receiver, axis: usize, start: usize, len: usize) -> Result<Self> {
-                self.region.narrow(axis, start, len).map(Self::new)
+                self.region.narrow(axis, start, len).map(|region| self.part(region))
             }
 
             /// The entries of `axis` before `middle`, and the rest.
             pub fn split_at(self: $receiver, axis: usize, middle: usize) -> Result<(Self, Self)> {
-                self.region.split_at(axis, middle).map(|(first, rest)| (Self::new(first), Self::new(rest)))
+                self.region.split_at(axis, middle).map(|(first, rest)| (self.part(first), self.part(rest)))
             }
 
             /// The same elements with axes `a` and `b` exchanged.
             pub fn transpose(self: $receiver, a: usize, b: usize) -> Result<Self> {
-                self.region.transpose(a, b).map(Self::new)
+                self.region.transpose(a, b).map(|region| self.part(region))
             }
 
             /// The same elements, where axis `i` is this view's axis `order[i]`.
             pub fn permute(self: $receiver, order: impl AsRef<[usize]>) -> Result<Self> {
-                self.region.permute(order.as_ref()).map(Self::new)
+                self.region.permute(order.as_ref()).map(|region| self.part(region))
             }
 
             /// The same elements in the same row-major order, if strides can give them this shape.
             pub fn reshape(self: $receiver, shape: impl AsRef<[usize]>) -> Result<Self> {
-                self.region.reshape(shape.as_ref()).map(Self::new)
+                self.region.reshape(shape.as_ref()).map(|region| self.part(region))
             }
         }
     };
@@ -60,16 +64,16 @@ macro_rules! operations {
 operations!(View, &Self);
 operations!(ViewMut, Self);
 
-impl<T> View<'_, T> {
+impl<T, L: Clone> View<'_, T, L> {
     /// Any layout within a contiguous view, from its first element. A stride of 0 repeats an element.
     pub fn with_strides(&self, shape: impl AsRef<[usize]>, strides: impl AsRef<[usize]>) -> Result<Self> {
-        self.region.with_strides(shape.as_ref(), strides.as_ref()).map(Self::new)
+        self.region.with_strides(shape.as_ref(), strides.as_ref()).map(|region| self.part(region))
     }
 }
 
-impl<T> ViewMut<'_, T> {
+impl<T, L: Clone> ViewMut<'_, T, L> {
     /// A layout within a contiguous view, from its first element. Axes that overlap or interleave are refused.
     pub fn with_strides(self, shape: impl AsRef<[usize]>, strides: impl AsRef<[usize]>) -> Result<Self> {
-        self.region.with_strides(shape.as_ref(), strides.as_ref())?.without_overlap().map(Self::new)
+        self.region.with_strides(shape.as_ref(), strides.as_ref())?.without_overlap().map(|region| self.part(region))
     }
 }

@@ -1,12 +1,13 @@
 //! NVIDIA cards, through cudarc.
 
 mod function;
+mod graph;
 mod stream;
 
 use std::sync::{Arc, LazyLock};
 
 use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUresult};
-use cudarc::driver::{CudaContext, CudaStream, DriverError};
+use cudarc::driver::{CudaContext, DriverError};
 use function::CudaLoader;
 use parking_lot::Mutex;
 pub use stream::Cuda;
@@ -86,16 +87,15 @@ pub fn is_present() -> bool {
 /// The contexts in use. They are kept for good, so that a kernel is compiled once however many devices come and go.
 static CONTEXTS: Mutex<Vec<(Arc<CudaContext>, Arc<Context>)>> = Mutex::new(Vec::new());
 
-/// A new stream in the primary context of card `ordinal`.
-pub fn new_stream(ordinal: usize) -> Result<Arc<CudaStream>> {
+/// The primary context of card `ordinal`.
+pub fn primary_context(ordinal: usize) -> Result<Arc<CudaContext>> {
     let count = count()?;
     if ordinal >= count {
         return Err(Error::NoDevice { platform: "CUDA", ordinal, count });
     }
     let is_wanted = |cuda: &Arc<CudaContext>| cuda.is_primary() && cuda.ordinal() == ordinal;
     let known = CONTEXTS.lock().iter().map(|(cuda, _)| cuda.clone()).find(is_wanted);
-    let cuda = known.map_or_else(|| CudaContext::new(ordinal).during("cuDevicePrimaryCtxRetain"), Ok)?;
-    cuda.new_stream().during("cuStreamCreate")
+    known.map_or_else(|| CudaContext::new(ordinal).during("cuDevicePrimaryCtxRetain"), Ok)
 }
 
 /// Our context for one of cudarc's.

@@ -7,7 +7,7 @@ use cudarc::driver::sys::{CUresult, CUstream, CUstreamCaptureStatus};
 use cudarc::driver::{CudaStream, DriverError, result};
 
 use super::During;
-use crate::driver::Stream;
+use crate::driver::{Replayable, Stream};
 use crate::{Error, Result};
 
 /// One of cudarc's streams.
@@ -90,6 +90,10 @@ impl Stream for Cuda {
         // SAFETY: the stream is live.
         let status = unsafe { result::stream::is_capturing(self.bind()?) }.during("cuStreamIsCapturing")?;
         Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    fn capture(&self, launches: &dyn Fn(&dyn Stream) -> Result<()>) -> Result<Option<Box<dyn Replayable>>> {
+        super::graph::capture(self.0.context(), launches)
     }
 
     fn handle(&self) -> usize {

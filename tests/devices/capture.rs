@@ -1,0 +1,130 @@
+//! Recordings, and graphs that the caller captures.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use tile_runtime::cudarc::driver::CudaGraph;
+use tile_runtime::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use tile_runtime::kernels::add;
+use tile_runtime::prelude::*;
+use tile_runtime::{Error, Result};
+use tile_suite::device_tests;
+
+use crate::launches::offset;
+use crate::streams::{chained, ones};
+
+device_tests![
+    a_recording_runs_only_when_replayed_and_on_current_values,
+    a_recording_keeps_its_tensors_and_its_workspace,
+    what_a_replay_would_not_repeat_is_refused,
+];
+device_tests![Only(Cpu) => a_replay_never_races_with_another_thread];
+device_tests![Only(Cuda) => launches_join_the_callers_capture, a_refusal_leaves_the_callers_capture_valid];
+
+fn a_recording_runs_only_when_replayed_and_on_current_values(device: &Device) -> Result<()> {
+    let (mut a, b) = (device.tensor(&[1_f32, 2.0], [2])?, device.tensor(&[3_f32, 4.0], [2])?);
+    let (mut sum, mut shifted) = (device.zeros::<f32>([2])?, device.zeros([2])?);
+    let mut prepared = offset::prepare(device, &sum, 0.0, &mut shifted)?;
+    let mut recording = device.capture(|| {
+        add(device, &a, &b, &mut sum)?;
+        prepared.launch(&sum, 0.5, &mut shifted)
+    })?;
+    assert_eq!(sum.to_vec()?, [0.0; 2]);
+    recording.replay()?;
+    assert_eq!(sum.to_vec()?, [4.0, 6.0]);
+    a.copy_from(&[10.0, 20.0])?;
+    recording.replay()?;
+    assert_eq!(shifted.to_vec()?, [13.5, 24.5]);
+    device.capture(|| Ok(()))?.replay()
+}
+
+fn a_recording_keeps_its_tensors_and_its_workspace(device: &Device) -> Result<()> {
+    let (x, w, mut y) = (ones(device, [8, 64])?, ones(device, [16, 64])?, device.zeros([8, 64])?);
+    let mut recording = device.capture(|| chained(device, &x, &w, &mut y))?;
+    drop((x, w));
+    let (x, w, mut larger) = (device.zeros([40, 64])?, device.zeros([16, 64])?, device.zeros([40, 64])?);
+    chained(device, &x, &w, &mut larger)?;
+    recording.replay()?;
+    drop(recording);
+    assert_eq!(y.to_vec()?, [1024.0; 512]);
+    Ok(())
+}
+
+fn what_a_replay_would_not_repeat_is_refused(device: &Device) -> Result<()> {
+    let (mut x, mut empty) = (device.zeros::<f32>([2])?, device.capture(|| Ok(()))?);
+    device.capture(|| {
+        let refusals = [
+            device.zeros::<f32>([2]).map(drop),
+            x.to_vec().map(drop),
+            x.copy_from(&[1.0, 2.0]),
+            device.synchronize(),
+            device.capture(|| Ok(())).map(drop),
+            empty.replay(),
+        ];
+        assert!(refusals.iter().all(|refusal| matches!(refusal, Err(Error::Capturing { .. }))), "{refusals:?}");
+        Ok(())
+    })?;
+    assert!(catch_unwind(AssertUnwindSafe(|| device.capture(|| resume_unwind(Box::new(()))))).is_err());
+    assert_eq!(x.to_vec()?, [0.0; 2]);
+    Ok(())
+}
+
+fn a_replay_never_races_with_another_thread(device: &Device) -> Result<()> {
+    const LENGTH: usize = 1 << 16;
+    let (zeros, mut y) = (device.zeros::<f32>([LENGTH])?, device.zeros([LENGTH])?);
+    let mut recording =
+        device.capture(|| [1.0, 2.0].into_iter().try_for_each(|by| offset(device, &zeros, by, &mut y)))?;
+    recording.replay()?;
+    std::thread::scope(|scope| {
+        let replays = scope.spawn(move || (0..50).all(|_| matches!(recording.replay(), Ok(()) | Err(Error::InUse))));
+        while !replays.is_finished() {
+            match y.to_vec() {
+                Ok(values) => assert!(values.iter().all(|&value| value == 2.0), "a replay was seen half done"),
+                Err(error) => assert_eq!(error, Error::InUse),
+            }
+        }
+        assert!(replays.join().unwrap());
+    });
+    Ok(())
+}
+
+/// The graph of what `work` queues, captured through cudarc.
+fn captured(device: &Device, work: impl FnOnce() -> Result<()>) -> Result<CudaGraph> {
+    let stream = device.cuda_stream().unwrap();
+    stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
+    let queued = work();
+    let graph = stream.end_capture(CUgraphInstantiate_flags(0)).unwrap().unwrap();
+    queued.map(|()| graph)
+}
+
+fn launches_join_the_callers_capture(device: &Device) -> Result<()> {
+    let (x, w) = (ones(device, [8, 64])?, ones(device, [16, 64])?);
+    let (mut first, mut second) = (device.zeros([8, 64])?, device.zeros([8, 64])?);
+    let mut prepared = chained::prepare(device, &x, &w, &mut first)?;
+    let graph =
+        captured(device, || prepared.launch(&x, &w, &mut first).and_then(|()| chained(device, &x, &w, &mut second)))?;
+    assert_eq!(first.to_vec()?, [0.0; 512]);
+    let (tall, mut larger) = (ones(device, [4000, 64])?, device.zeros([4000, 64])?);
+    chained(device, &tall, &w, &mut larger)?;
+    graph.launch().unwrap();
+    assert_eq!([first.to_vec()?, second.to_vec()?], [[1024.0; 512]; 2]);
+    Ok(())
+}
+
+#[tile_kernel]
+fn never_compiled<N: Dim>(x: In<f32, (N,)>, y: Out<f32, (N,)>) {
+    y.store(x * 77.0);
+}
+
+fn a_refusal_leaves_the_callers_capture_valid(device: &Device) -> Result<()> {
+    let (x, mut y, dropped) = (device.tensor(&[1_f32, 2.0], [2])?, device.zeros([2])?, device.zeros::<f32>([2])?);
+    let mut prepared = offset::prepare(device, &x, 0.0, &mut y)?;
+    let graph = captured(device, || {
+        let refusals = [never_compiled(device, &x, &mut y), device.zeros::<f32>([2]).map(drop), device.synchronize()];
+        assert!(refusals.iter().all(|refusal| matches!(refusal, Err(Error::Capturing { .. }))), "{refusals:?}");
+        drop(dropped);
+        prepared.launch(&x, 3.0, &mut y)
+    })?;
+    graph.launch().unwrap();
+    assert_eq!(y.to_vec()?, [4.0, 5.0]);
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Memory and streams that belong to the caller.
+
+use tile_runtime::cudarc::driver::CudaContext;
+use tile_runtime::{Device, Error};
+use tile_suite::device_tests;
+
+use crate::launches::offset;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+device_tests![raw_addresses_are_views];
+device_tests![Only(Cuda) => cudarc_slices_are_views, a_slice_may_be_dropped_while_another_stream_reads_it, a_raw_stream_takes_the_work];
+
+fn raw_addresses_are_views(device: &Device) -> Result<()> {
+    let (x, y) = (device.tensor(&[1_f32, 2.0, 3.0, 4.0], [4])?, device.zeros::<f32>([3])?);
+    // SAFETY: the views are within the tensors, which outlive them and are not otherwise used meanwhile.
+    unsafe {
+        let every_other = device.view_raw::<f32>(x.address() + 4, [2], [2])?;
+        offset(device, &every_other, 0.5, &mut *device.view_raw_mut(y.address(), [2], [1])?)?;
+        assert!(matches!(device.view_raw_mut::<f32>(y.address(), [2], [0]), Err(Error::InvalidView { .. })));
+        assert!(matches!(device.view_raw::<f32>(x.address() + 1, [2], [1]), Err(Error::Unsupported { .. })));
+    }
+    assert_eq!(y.to_vec()?, [2.5, 4.5, 0.0]);
+    Ok(())
+}
+
+fn cudarc_slices_are_views(_: &Device) -> Result<()> {
+    let stream = CudaContext::new(0)?.default_stream();
+    let device = Device::from_cudarc(stream.clone())?;
+    let (x, mut y) = (stream.clone_htod(&[1_f32, 2.0, 3.0, 4.0])?, stream.alloc_zeros::<f32>(3)?);
+    offset(&device, &*device.view(&x, [4])?.narrow(0, 1, 3)?, 1.0, &mut *device.view_mut(&mut y, [3])?)?;
+    assert_eq!(stream.clone_dtoh(&y)?, [3.0, 4.0, 5.0]);
+
+    assert!(matches!(device.view(&x, [5]), Err(Error::WrongLength { .. })));
+    assert!(matches!(Device::cpu().view(&x, [4]), Err(Error::Unsupported { .. })));
+    let recorded = device
+        .capture(|| offset(&device, &*device.view(&x.slice(..3), [3])?, 1.0, &mut *device.view_mut(&mut y, [3])?));
+    assert!(matches!(recorded, Err(Error::Unsupported { .. })));
+    Ok(())
+}
+
+fn a_slice_may_be_dropped_while_another_stream_reads_it(device: &Device) -> Result<()> {
+    const LENGTH: usize = 1 << 24;
+    let stream = device.cuda_stream().unwrap().context().new_stream()?;
+    let (x, mut y) = (stream.clone_htod(&vec![1_f32; LENGTH])?, device.zeros([LENGTH])?);
+    let view = device.view(&x, [LENGTH])?;
+    (0..50).try_for_each(|_| offset(device, &view, 1.0, &mut y))?;
+    // Even with no word to cudarc, the slice's own stream has waited.
+    std::mem::forget(view);
+    drop(x);
+    let _in_its_place = stream.alloc_zeros::<f32>(LENGTH)?;
+    assert_eq!(y.view().narrow(0, LENGTH - 4, 4)?.to_vec()?, [2.0; 4]);
+    Ok(())
+}
+
+fn a_raw_stream_takes_the_work(owner: &Device) -> Result<()> {
+    let stream = owner.cuda_stream().unwrap();
+    // SAFETY: the stream is of card 0's primary context, and `owner` outlives all that is made here.
+    let device = unsafe { Device::from_raw_cuda_stream(0, stream.cu_stream().cast())? };
+    assert_eq!(device.cuda_stream().unwrap().cu_stream(), stream.cu_stream());
+    let (x, mut y) = (device.tensor(&[1_f32, 2.0, 3.0], [3])?, device.zeros([3])?);
+    offset(&device, &x, 1.0, &mut y)?;
+    assert_eq!(y.to_vec()?, [2.0, 3.0, 4.0]);
+    assert!(Device::from_cudarc(stream.context().per_thread_stream()).is_err());
+    Ok(())
+}

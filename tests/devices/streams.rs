@@ -1,0 +1,156 @@
+//! Several streams and threads, and memory that is dropped while work on it is queued.
+
+use std::thread;
+
+use tile_runtime::cudarc::driver::result::{device::get_mem_pool, mem_pool};
+use tile_runtime::cudarc::driver::sys::CUmemPool_attribute;
+use tile_runtime::kernels::{add, gemm};
+use tile_runtime::prelude::*;
+use tile_runtime::{Result, Target};
+use tile_suite::harness::{Child, role};
+use tile_suite::{CountingAllocator, device_tests};
+
+use crate::launches::offset;
+
+device_tests![
+    Hardware =>
+    a_tensor_outlives_its_drop_while_another_stream_reads_it,
+    streams_see_each_others_writes,
+    workspaces_of_concurrent_launches_are_apart,
+    a_soak_gives_right_values_and_returns_its_memory,
+];
+device_tests![Only(Cuda) => a_repeated_call_allocates_nothing_on_the_host];
+
+/// A new stream on the same card.
+pub fn another_stream(device: &Device) -> Result<Device> {
+    match device.target() {
+        Target::Cpu => Ok(Device::cpu()),
+        target if device.cuda_stream().is_some() => Device::cuda(0)?.with_target(target),
+        _ => Device::hip(0),
+    }
+}
+
+pub fn ones<T: Element>(device: &Device, shape: [usize; 2]) -> Result<Tensor<T>> {
+    device.tensor(&vec![T::from_f64(1.0); shape[0] * shape[1]], shape)
+}
+
+fn a_tensor_outlives_its_drop_while_another_stream_reads_it(first: &Device) -> Result<()> {
+    let (second, size) = (another_stream(first)?, if first.target() == Target::Cpu { 128 } else { 2048 });
+    let (a, b, mut d) = (ones::<f16>(first, [size; 2])?, ones(&second, [size; 2])?, second.zeros([size; 2])?);
+    // Many, so that the last has not begun by the time that its operand is dropped.
+    (0..20).try_for_each(|_| gemm(&second, &a, &b, &mut d))?;
+    drop(a);
+    let _in_its_place = first.zeros::<f16>([size; 2])?;
+    assert!(d.to_vec()?.iter().all(|&sum| sum == f16::from_f32(size as f32)));
+    Ok(())
+}
+
+fn streams_see_each_others_writes(first: &Device) -> Result<()> {
+    let (second, length) = (another_stream(first)?, if first.target() == Target::Cpu { 1 << 10 } else { 1 << 24 });
+    let (mut a, mut b) = (first.zeros::<f32>([length])?, first.zeros([length])?);
+    for _ in 0..25 {
+        offset(first, &a, 1.0, &mut b)?;
+        offset(&second, &b, 1.0, &mut a)?;
+    }
+    for start in [0, length - 4] {
+        assert_eq!(a.view().narrow(0, start, 4)?.to_vec()?, [50.0; 4]);
+    }
+    Ok(())
+}
+
+/// A product of a product, which passes through the workspace.
+#[tile_kernel]
+pub fn chained<M: Dim, N: Dim, K: Dim>(x: In<bf16, (M, K)>, w: In<bf16, (N, K)>, y: Out<f32, (M, K)>) {
+    y.store(mma(mma(x, w.t()).cast::<bf16>(), w));
+}
+
+fn workspaces_of_concurrent_launches_are_apart(first: &Device) -> Result<()> {
+    let second = another_stream(first)?;
+    let run = |device: &Device, depth: usize| {
+        let (x, w, mut y) = (ones(device, [8, depth])?, ones(device, [16, depth])?, device.zeros([8, depth])?);
+        assert!(chained::prepare(device, &x, &w, &mut y)?.untyped().workspace_bytes() > 0);
+        (0..20).try_for_each(|_| {
+            chained(device, &x, &w, &mut y)?;
+            y.to_vec().map(|sums| assert!(sums.iter().all(|&sum| sum == 16.0 * depth as f32), "depth {depth}"))
+        })
+    };
+    thread::scope(|scope| {
+        let runs = [(first, 4096), (first, 1024), (&second, 8192), (&second, 2048)];
+        let threads = runs.map(|(device, depth)| scope.spawn(move || run(device, depth)));
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+    })
+}
+
+/// The bytes in use from the card's memory pool.
+fn device_bytes(device: &Device) -> u64 {
+    let mut bytes = 0_u64;
+    if let Some(stream) = device.cuda_stream() {
+        let attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT;
+        // SAFETY: the card is open, and the attribute is a `u64`.
+        unsafe {
+            mem_pool::get_attribute(
+                get_mem_pool(stream.context().cu_device()).unwrap(),
+                attribute,
+                (&raw mut bytes).cast(),
+            )
+        }
+        .unwrap();
+    }
+    bytes
+}
+
+/// Four launches a round on alternating streams, each dropping its input at once. Weights are shared by all threads.
+fn soak(streams: &[Device; 2], w: &Tensor<bf16>, seed: usize, rounds: usize) -> Result<()> {
+    let (x, mut total) = (ones(&streams[seed % 2], [8, 64])?, streams[0].zeros::<f32>([512])?);
+    let stream = |step: usize| &streams[(seed + step / 3) % 2];
+    for round in 0..rounds {
+        let mut product = stream(round).zeros([8, 64])?;
+        chained(stream(round), &x, w, &mut product)?;
+        let mut shifted = stream(round + 1).zeros([512])?;
+        offset(stream(round + 1), &*product.view().reshape([512])?, seed as f32 - 1024.0, &mut shifted)?;
+        drop(product);
+        let mut sum = stream(round + 2).zeros([512])?;
+        add::<f32, f32, f32>(stream(round + 2), &total, &shifted, &mut sum)?;
+        total = sum;
+    }
+    assert_eq!(total.to_vec()?, [(seed * rounds) as f32; 512]);
+    Ok(())
+}
+
+fn a_soak_gives_right_values_and_returns_its_memory(device: &Device) -> Result<()> {
+    if role().is_none() {
+        Child::new("alone").run();
+        return Ok(());
+    }
+    let run = |rounds| -> Result<_> {
+        let streams = [another_stream(device)?, another_stream(device)?];
+        let w = ones(&streams[0], [16, 64])?;
+        thread::scope(|scope| {
+            let (streams, w) = (&streams, &w);
+            let threads: Vec<_> = (1..=8).map(|seed| scope.spawn(move || soak(streams, w, seed, rounds))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        })?;
+        drop((w, streams));
+        device.cuda_stream().iter().for_each(|stream| stream.context().synchronize().unwrap());
+        Ok((CountingAllocator::live_bytes(), device_bytes(device)))
+    };
+    // The first run leaves loaded kernels and thread pools behind.
+    let (before, after) = (run(4)?, run(if device.target() == Target::Cpu { 50 } else { 100_000 / 8 / 4 })?);
+    assert_eq!(after.1, before.1, "device memory");
+    // Locks and thread pools grow small tables when they are contended; a byte lost in each launch would be more.
+    assert!(after.0 < before.0 + 50_000, "host memory went from {} to {}", before.0, after.0);
+    Ok(())
+}
+
+fn a_repeated_call_allocates_nothing_on_the_host(device: &Device) -> Result<()> {
+    if role().is_none() {
+        Child::new("alone").run();
+        return Ok(());
+    }
+    let (x, w, mut y) = (ones(device, [8, 64])?, ones(device, [16, 64])?, device.zeros([8, 64])?);
+    chained(device, &x, &w, &mut y)?;
+    let before = CountingAllocator::calls();
+    (0..100).try_for_each(|_| chained(device, &x, &w, &mut y))?;
+    assert_eq!(CountingAllocator::calls(), before);
+    Ok(())
+}

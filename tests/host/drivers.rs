@@ -1,0 +1,212 @@
+//! Drivers that are missing, and the HIP launch path against a test double of its libraries.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use tempfile::TempDir;
+use tile_runtime::compile::{Bundle, Compiler, statistics};
+use tile_runtime::emit::{Argument as Field, DeviceKernel};
+use tile_runtime::prelude::*;
+use tile_runtime::program::Buffer;
+use tile_runtime::{Error, Result};
+use tile_suite::harness::{Child, require, role, skip};
+use tile_suite::tests;
+
+tests![
+    missing_libraries_are_errors_that_say_how_to_get_them,
+    hip_loads_once_and_packs_the_arguments,
+    hip_orders_streams_and_frees_memory_after_its_work,
+    hip_failures_are_typed_errors,
+    hip_runs_a_bundle_with_no_compiler,
+];
+
+fn missing_libraries_are_errors_that_say_how_to_get_them() {
+    if role().is_none() {
+        return Child::new("bare").env("LD_LIBRARY_PATH", "").run();
+    }
+    let attempts = [
+        (Device::cuda(0).map(drop), "install NVIDIA's driver"),
+        (Device::hip(0).map(drop), "install ROCm"),
+        (Compiler::nvrtc("sm_90a").map(drop), "pip install nvidia-cuda-nvrtc"),
+        (Compiler::hiprtc("gfx942").map(drop), "install ROCm"),
+    ];
+    let missing: Vec<_> =
+        attempts.iter().filter(|(result, _)| matches!(result, Err(Error::MissingLibrary { .. }))).collect();
+    if missing.is_empty() {
+        skip("every library is installed");
+    }
+    missing.iter().for_each(|(result, remedy)| assert!(format!("{result:?}").contains(remedy), "{result:?}"));
+    if missing.len() == attempts.len() && !Path::new("/dev/nvidiactl").exists() {
+        assert_eq!(Device::best().unwrap().target(), Target::Cpu);
+    }
+}
+
+#[tile_kernel]
+fn scale<N: Dim>(x: In<f32, (N,)>, by: f32, y: Out<f32, (N,)>) {
+    y.store(x * by);
+}
+
+const LENGTH: usize = 5000;
+
+/// The launch of `scale` on the double's cards.
+fn planned() -> Result<tile_runtime::plan::Plan> {
+    let mut problem = tile_runtime::plan::Problem::dense(scale::kernel()?.graph(), Target::Gfx942, &[("N", LENGTH)])?;
+    (problem.limits.processors, problem.limits.resident_clusters[0]) = (228, 228);
+    scale::plan_with(&problem)
+}
+
+fn device_kernel() -> Result<DeviceKernel> {
+    Ok(planned()?.launches()[0].kernel.clone().unwrap())
+}
+
+/// A folder with the double, as ROCm 6's two libraries.
+struct Double(TempDir);
+
+impl Double {
+    fn build() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("double.c"), include_str!("hip_double.c")).unwrap();
+        for library in ["libamdhip64.so.6", "libhiprtc.so.6"] {
+            let mut command = Command::new("cc");
+            command.args(["-shared", "-fPIC", "double.c", "-o", library]).current_dir(folder.path());
+            assert!(require(command.status().map_err(|error| format!("cc: {error}"))).success());
+        }
+        Self(folder)
+    }
+
+    fn child(&self, role: &str) -> Result<Child> {
+        let folder = self.0.path();
+        Ok(Child::new(role)
+            .env("LD_LIBRARY_PATH", folder)
+            .env("TILE_CACHE_DIR", folder.join(role))
+            .env("HIP_DOUBLE_LOG", folder.join(format!("{role}.log")))
+            .env("HIP_DOUBLE_ARCHITECTURE", "gfx942:sramecc+:xnack-")
+            .env("HIP_DOUBLE_ARGUMENT_BYTES", device_kernel()?.argument_bytes.to_string()))
+    }
+}
+
+/// The calls that the double has seen since this was last asked.
+fn calls() -> Vec<String> {
+    let path = env::var("HIP_DOUBLE_LOG").unwrap();
+    let log = fs::read_to_string(&path).unwrap_or_default();
+    fs::write(path, "").unwrap();
+    log.lines().map(String::from).collect()
+}
+
+fn launch_scale(device: &Device) -> Result<()> {
+    scale(device, &*device.zeros([LENGTH])?, 2.0, &mut *device.zeros([LENGTH])?)
+}
+
+fn hip_loads_once_and_packs_the_arguments() -> Result<()> {
+    if role().is_none() {
+        return Double::build().child("launch").map(Child::run);
+    }
+    let (device, kernel) = (Device::hip(1)?, device_kernel()?);
+    assert_eq!((device.to_string(), device.target()), ("HIP device 1 (Double)".into(), Target::Gfx942));
+    let (x, mut y) = (device.tensor(&[1.5; LENGTH], [LENGTH])?, device.zeros([LENGTH])?);
+    assert_eq!((x.to_vec()?, y.to_vec()?), (vec![1.5; LENGTH], vec![0.0; LENGTH]));
+    let addresses = [x.address(), 0, y.address()];
+    let launch = |by: f32| {
+        let mut bytes = vec![0; kernel.argument_bytes];
+        for (offset, field) in &kernel.arguments {
+            let field = match field {
+                Field::Bytes(fixed) => fixed.clone(),
+                Field::Number(1) => by.to_le_bytes().into(),
+                Field::Address(Buffer::Parameter(position)) => addresses[*position].to_le_bytes().into(),
+                other => panic!("`scale` has no {other:?}"),
+            };
+            bytes[*offset..][..field.len()].copy_from_slice(&field);
+        }
+        let DeviceKernel { entry, blocks, threads, shared_bytes, .. } = &kernel;
+        let bytes: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        format!(
+            "launch {entry} on 1 stream 1 grid {blocks},1,1 block {threads},1,1 shared {shared_bytes} arguments {bytes}"
+        )
+    };
+
+    // Another card becomes the thread's current one.
+    let other = Device::hip(0)?;
+    calls();
+    scale(&device, &x, 2.0, &mut y)?;
+    scale(&device, &x, -0.1, &mut y)?;
+    let load = format!("load {} on 1", kernel.entry);
+    assert_eq!(calls(), ["compile --offload-arch=gfx942", &load, &launch(2.0), &launch(-0.1)]);
+    assert!(matches!(scale(&other, &x, 2.0, &mut y), Err(Error::WrongDevice { .. })));
+    Ok(())
+}
+
+fn hip_orders_streams_and_frees_memory_after_its_work() -> Result<()> {
+    if role().is_none() {
+        return Double::build().child("streams").map(Child::run);
+    }
+    let (first, second) = (Device::hip(0)?, Device::hip(0)?);
+    let (x, mut y) = (first.zeros([LENGTH])?, second.zeros([LENGTH])?);
+    let address = x.address();
+    calls();
+    scale(&second, &x, 2.0, &mut y)?;
+    scale(&second, &x, 2.0, &mut y)?;
+    drop((x, first));
+    let brief = |call: String| if call.starts_with("launch") { "launch".into() } else { call };
+    let seen: Vec<_> = calls().into_iter().skip(2).map(brief).collect();
+    assert_eq!(
+        seen,
+        ["wait 2 1", "launch", "launch", "wait 1 2", "synchronize 1", &format!("free {address}"), "destroy 1"]
+    );
+    Ok(())
+}
+
+fn hip_failures_are_typed_errors() -> Result<()> {
+    let Some(role) = role() else {
+        let double = Double::build();
+        for call in ["hipGetDeviceCount", "hipModuleLoadData", "hipModuleLaunchKernel", "hiprtcCompileProgram"] {
+            double.child(call)?.env("HIP_DOUBLE_FAIL", call).run();
+        }
+        for architecture in ["gfx1100", "gfx950"] {
+            double.child(architecture)?.env("HIP_DOUBLE_ARCHITECTURE", architecture).run();
+        }
+        return double.child("limits").map(Child::run);
+    };
+    if role == "limits" {
+        assert_eq!(Device::hip(2).unwrap_err(), Error::NoDevice { platform: "HIP", ordinal: 2, count: 2 });
+        assert_eq!(Device::hip(0)?.zeros::<u8>([1 << 33]).unwrap_err(), Error::OutOfMemory { bytes: 1 << 33 });
+        return Ok(());
+    }
+    let error = Device::hip(0).and_then(|device| launch_scale(&device)).unwrap_err();
+    let expected = match role.as_str() {
+        "gfx1100" => "it is a gfx1100, not a gfx90a, gfx942 or gfx950".into(),
+        "gfx950" => "it needs hiprtc from ROCm 7, and this one is from ROCm 6".into(),
+        "hiprtcCompileProgram" => "planted log".into(),
+        call => format!("{call} failed: planted failure (code 719)"),
+    };
+    assert!(error.to_string().contains(&expected), "{error}");
+    if role != "hipModuleLaunchKernel" && Device::cuda(0).is_err() {
+        assert!(matches!(Device::best(), Err(Error::UnusableGpu(_))), "the CPU was picked in silence");
+    }
+    Ok(())
+}
+
+fn hip_runs_a_bundle_with_no_compiler() -> Result<()> {
+    let path = || Path::new(&env::var("LD_LIBRARY_PATH").unwrap()).join("scale.bundle");
+    match role().as_deref() {
+        None => {
+            let double = Double::build();
+            double.child("build")?.run();
+            fs::write(double.0.path().join("libhiprtc.so.6"), "no library").unwrap();
+            double.child("deploy").map(Child::run)
+        }
+        Some("build") => {
+            let mut bundle = Bundle::new();
+            bundle.add(&Compiler::hiprtc("gfx942")?, [&planned()?])?;
+            bundle.save(path())
+        }
+        Some(_) => {
+            assert!(matches!(Device::hip(0), Err(Error::MissingLibrary { library: "hiprtc", .. })));
+            Bundle::load(path())?.install();
+            launch_scale(&Device::hip(0)?)?;
+            assert_eq!((statistics().compiles, statistics().bundle_hits), (0, 2));
+            assert!(calls().iter().any(|call| call.starts_with("launch scale")));
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Choosing a schedule by timing it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tile_core::plan::{Plan, Problem};
+use tile_core::schedule::Pipeline;
+
+use super::{Argument, Kernel, argument};
+use crate::compile::{STATISTICS, cache};
+use crate::{Device, Recording, Result};
+
+/// About how long one timing of one candidate lasts.
+const BURST: Duration = Duration::from_millis(1);
+const MAX_BURST_CALLS: u32 = 200;
+const ROUNDS: usize = 5;
+/// A candidate must take less than this share of the default's time, so that noise does not change the schedule.
+const MARGIN: f64 = 0.98;
+/// What is stored when the planner's own choice wins.
+const DEFAULT: &str = "default";
+
+/// How a device [tunes](Device::tuned).
+#[derive(Clone)]
+pub struct Tuning {
+    budget: Duration,
+    candidates: usize,
+    progress: Arc<dyn Fn(&Progress<'_>) + Send + Sync>,
+}
+
+/// How far the tuning of one problem has got.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The kernel's name.
+    pub kernel: &'a str,
+    /// The candidates that are compiled and timed.
+    pub done: usize,
+    /// All the candidates, the planner's own choice included.
+    pub total: usize,
+}
+
+impl Default for Tuning {
+    /// Ten seconds and sixteen candidates for each problem, with progress on standard error.
+    fn default() -> Self {
+        let print = |Progress { kernel, done, total }: &Progress<'_>| eprintln!("tuning `{kernel}`: {done}/{total}");
+        Self { budget: Duration::from_secs(10), candidates: 16, progress: Arc::new(print) }
+    }
+}
+
+impl Tuning {
+    /// The time after which no more compiles or timings are begun for a problem.
+    pub fn budget(self, budget: Duration) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// The most schedules to try for a problem, besides the planner's own choice.
+    pub fn candidates(self, candidates: usize) -> Self {
+        Self { candidates, ..self }
+    }
+
+    /// What to do with progress, in place of printing it.
+    pub fn progress(self, progress: impl Fn(&Progress<'_>) + Send + Sync + 'static) -> Self {
+        Self { progress: Arc::new(progress), ..self }
+    }
+
+    /// The plan that is fastest for this call: as it is stored for this kind of card, or else as it is timed now.
+    pub(super) fn plan(&self, kernel: &Kernel, device: &Device, arguments: &[Argument<'_>]) -> Result<Plan> {
+        let problem = Kernel::problem(device, arguments);
+        let (default, alternatives) = (kernel.plan_with(&problem)?, kernel.alternatives(&problem)?);
+        if alternatives.is_empty() {
+            return Ok(default);
+        }
+        // The source stands for the kernel and for this library's version.
+        let key = ["tuning", &device.queue.context.name, &format!("{problem:?}"), &default.source()];
+        let spelled = |pipeline: Option<Pipeline>| pipeline.map_or(DEFAULT.into(), |pin| format!("{pin:?}"));
+        let choices = || [None].into_iter().chain(alternatives.iter().copied().map(Some));
+        let stored = cache::load(&key).and_then(|name| choices().find(|&choice| spelled(choice).as_bytes() == name));
+        let winner = match stored {
+            Some(winner) => winner,
+            None => {
+                let choices: Vec<_> = choices().take(self.candidates.saturating_add(1)).collect();
+                let winner = self.race(kernel, device, arguments, &problem, &choices)?;
+                cache::store(&key, spelled(winner).as_bytes());
+                winner
+            }
+        };
+        winner.map_or(Ok(default), |pipeline| kernel.with_pipeline(pipeline).plan_with(&problem))
+    }
+
+    /// The fastest of `choices`, of which the first is the default, on the real inputs and scratch outputs.
+    fn race(
+        &self,
+        kernel: &Kernel,
+        device: &Device,
+        arguments: &[Argument<'_>],
+        problem: &Problem,
+        choices: &[Option<Pipeline>],
+    ) -> Result<Option<Pipeline>> {
+        device.stream_outside_capture("tune a kernel that was not prepared")?;
+        let (began, name) = (Instant::now(), kernel.graph().name.as_str());
+        let report = |done| (self.progress)(&Progress { kernel: name, done, total: choices.len() });
+        let bench = device.for_trials();
+        let scratch = argument::Scratch::new(&bench, arguments)?;
+
+        let mut entrants = Vec::new();
+        report(0);
+        let batches = choices[1..].chunks(std::thread::available_parallelism().map_or(1, usize::from));
+        for batch in [&choices[..1]].into_iter().chain(batches.take_while(|_| began.elapsed() < self.budget)) {
+            let pinned = |&choice: &Option<Pipeline>| choice.map_or(kernel.clone(), |pin| kernel.with_pipeline(pin));
+            let kernels: Vec<_> = batch.iter().map(pinned).collect();
+            bench.load_all(&kernels.iter().map(|kernel| kernel.plan_with(problem)).collect::<Result<Vec<_>>>()?)?;
+            for (kernel, &choice) in kernels.iter().zip(batch) {
+                let launch = || kernel.launch(&bench, &mut scratch.arguments(arguments));
+                entrants.push(Entrant::new(choice, &bench, launch)?);
+                report(entrants.len());
+            }
+        }
+        // They take turns, so that a change in the card's clock falls on all alike.
+        for _ in (1..ROUNDS).take_while(|_| began.elapsed() < self.budget) {
+            entrants.iter_mut().try_for_each(|entrant| entrant.time(&bench))?;
+        }
+
+        let default = entrants[0].best;
+        let fastest = entrants.iter().min_by_key(|entrant| entrant.best).filter(|e| e.best < default.mul_f64(MARGIN));
+        let Entrant { choice, best, .. } = *fastest.unwrap_or(&entrants[0]);
+        STATISTICS.lock().tunings += 1;
+        tracing::info!(kernel = name, tried = entrants.len(), ?default, ?best, ?choice, elapsed = ?began.elapsed(), "tuned");
+        Ok(choice)
+    }
+}
+
+/// A candidate, recorded as a burst of calls so that the host's time for each does not count.
+struct Entrant {
+    choice: Option<Pipeline>,
+    burst: Recording,
+    calls: u32,
+    best: Duration,
+}
+
+impl Entrant {
+    fn new(choice: Option<Pipeline>, device: &Device, launch: impl Fn() -> Result<()>) -> Result<Self> {
+        let timed = |calls| {
+            let burst = device.capture(|| (0..calls).try_for_each(|_| launch()))?;
+            let mut entrant = Self { choice, burst, calls, best: Duration::MAX };
+            // The first replay also uploads the graph.
+            entrant.time(device).and_then(|()| entrant.time(device)).map(|()| entrant)
+        };
+        let single = timed(1)?;
+        match (BURST.div_duration_f64(single.best) as u32).min(MAX_BURST_CALLS) {
+            0 | 1 => Ok(single),
+            calls => timed(calls),
+        }
+    }
+
+    fn time(&mut self, device: &Device) -> Result<()> {
+        let stream = device.queue.stream();
+        stream.synchronize()?;
+        let began = Instant::now();
+        self.burst.replay()?;
+        stream.synchronize()?;
+        self.best = self.best.min(began.elapsed() / self.calls);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Tuning {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "tuning of up to {} candidates in {:?}", self.candidates, self.budget)
+    }
+}
