@@ -15,9 +15,11 @@ template <class Product, class T, int LINES, int PLACE, bool ALONG_DEPTH, int WI
 struct SimtOperand {
     using Sum = typename Product::Sum;
     static constexpr int DEPTH = Product::DEPTH, PITCH = Product::PITCH, THREADS = Product::THREADS;
-    // With 8 of K side by side, and a pitch of 4 more than a multiple of 8, a warp's stores meet in no bank.
     static constexpr int LENGTH = ALONG_DEPTH ? DEPTH : LINES, RUNS = ALONG_DEPTH ? LINES : DEPTH;
-    static constexpr int SIDE_BY_SIDE = smaller((ALONG_DEPTH ? 8 : LINES) / WIDTH, THREADS), AT_ONCE = THREADS / SIDE_BY_SIDE;
+    // With 8 of K side by side, and a pitch of 4 more than a multiple of 8, a warp's stores meet in no bank. Few lines
+    // take more, to keep every thread loading.
+    static constexpr int ABREAST = !ALONG_DEPTH ? LINES : LINES * 8 < THREADS * WIDTH ? THREADS * WIDTH / LINES : 8;
+    static constexpr int SIDE_BY_SIDE = smaller(smaller(ABREAST, LENGTH) / WIDTH, THREADS), AT_ONCE = THREADS / SIDE_BY_SIDE;
     static constexpr int RUN_PASSES = (RUNS + AT_ONCE - 1) / AT_ONCE, LENGTH_PASSES = LENGTH / WIDTH / SIDE_BY_SIDE;
 
     const int run = thread_index() % THREADS / SIDE_BY_SIDE, position = thread_index() % SIDE_BY_SIDE * WIDTH;

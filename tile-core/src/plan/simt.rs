@@ -12,20 +12,21 @@ use crate::iterator::vector_width;
 use crate::layout::{Digits, Holder, Layout};
 use crate::program::{Program, Source};
 use crate::scalar::{Precision, ScalarOp};
-use crate::schedule::simt::{Schedule, THREADS};
+use crate::schedule::simt::{MAX_ACCUMULATOR_REGISTERS, Schedule, THREADS};
 
-/// The tiles that the planner chooses from, each with the share of the peak rate that it reaches.
-const TILES: [([u32; 2], f64); 8] = [
-    ([128, 128], 0.72),
-    ([128, 64], 0.58),
-    ([64, 128], 0.58),
-    ([64, 64], 0.45),
-    ([64, 32], 0.3),
-    ([32, 64], 0.3),
-    ([32, 32], 0.2),
-    ([16, 16], 0.08),
+/// The tiles that the planner chooses from, each with its depth and the share of the peak rate that it reaches. A
+/// large tile has no registers for deep stages, and a small one needs them to keep enough loads in flight.
+const TILES: [([u32; 2], u32, f64); 9] = [
+    ([256, 128], 8, 0.70),
+    ([128, 128], 8, 0.67),
+    ([128, 64], 16, 0.58),
+    ([64, 128], 16, 0.58),
+    ([64, 64], 16, 0.50),
+    ([64, 32], 32, 0.3),
+    ([32, 64], 32, 0.3),
+    ([32, 32], 32, 0.2),
+    ([16, 16], 64, 0.08),
 ];
-const DEPTH: u32 = 16;
 /// The accumulator registers with which two blocks still fit on a multiprocessor.
 const PAIRED_REGISTERS: u32 = 64;
 
@@ -59,17 +60,18 @@ impl Planner<'_> {
             pinned.check(limits.shared_bytes)?;
             return Ok(vec![pinned]);
         }
-        let time = |&([rows, columns], share): &([u32; 2], f64)| {
+        let time = |&([rows, columns], _, share): &([u32; 2], u32, f64)| {
             let tiles = [domain.rows.div_ceil(rows as usize), domain.columns.div_ceil(columns as usize)];
             let tiles: f64 = domain.batch.iter().chain(&tiles).map(|&count| count as f64).product();
             (tiles / f64::from(limits.processors)).ceil() * f64::from(rows * columns) / share
         };
         let mut tiles = TILES;
         tiles.sort_by(|a, b| time(a).total_cmp(&time(b)));
-        let fits = |schedule: &Schedule| {
-            schedule.check(limits.shared_bytes).is_ok() && schedule.registers() <= PAIRED_REGISTERS
-        };
-        Ok(tiles.into_iter().map(|(tile, _)| schedule(tile, DEPTH)).filter(fits).collect())
+        // Only a plain epilogue fits beside the most accumulators, and only with operands of one word.
+        let is_plain = sum_bytes == 4 && program.reductions().next().is_none();
+        let most = if is_plain { MAX_ACCUMULATOR_REGISTERS } else { PAIRED_REGISTERS };
+        let fits = |schedule: &Schedule| schedule.check(limits.shared_bytes).is_ok() && schedule.registers() <= most;
+        Ok(tiles.into_iter().map(|(tile, depth, _)| schedule(tile, depth)).filter(fits).collect())
     }
 
     fn simt_launch(
@@ -104,8 +106,9 @@ impl Planner<'_> {
 
         let mut body = Code::from(format!("SimtBlock block{{{{{arguments}}}, args}};"));
         Grid::run(geometry, &mut builder, &mut body);
-        let has_room = phases.fragment_registers() + phases.coarse_registers() <= PAIRED_REGISTERS + 32;
-        let resident_blocks = if has_room && schedule.registers() <= PAIRED_REGISTERS { 2 } else { 1 };
+        let staged = schedule.shared_bytes() / 2 / THREADS / 4;
+        let needed = phases.fragment_registers() + phases.coarse_registers() + staged + schedule.slice_registers();
+        let resident_blocks = if needed <= PAIRED_REGISTERS + 28 { 2 } else { 1 };
         let shared_bytes = exchange_bytes + schedule.shared_bytes();
         let kernel = builder.finish(&body, Geometry { shared_bytes, resident_blocks, ..geometry });
         let mut details =

@@ -37,6 +37,11 @@ impl Schedule {
         self.thread_tile()[0] * self.thread_tile()[1] * self.parts[0] * self.parts[1] * self.sum_bytes / 4
     }
 
+    /// The registers in which a thread holds the operands for one K.
+    pub const fn slice_registers(&self) -> u32 {
+        (self.thread_tile()[0] * self.parts[0] + self.thread_tile()[1] * self.parts[1]) * self.sum_bytes / 4
+    }
+
     /// The elements from one K to the next in shared memory, padded so that they start in different banks.
     pub const fn pitch(&self) -> u32 {
         self.tile[0] * self.parts[0] + self.tile[1] * self.parts[1] + 4
@@ -54,10 +59,10 @@ impl Schedule {
         }
         let [rows, columns] = self.tile;
         require!(
-            is_between(rows, SIDE, 256) && is_between(columns, SIDE, 256) && is_between(self.depth, 8, 32),
+            is_between(rows, SIDE, 256) && is_between(columns, SIDE, 256) && is_between(self.depth, 8, 64),
             Tile,
             "a tile of {}x{}x{} is impossible without tensor cores; \
-             its sides are powers of two from 16 to 256, and its depth is 8, 16 or 32",
+             its sides are powers of two from 16 to 256, and its depth is one from 8 to 64",
             rows,
             columns,
             self.depth
