@@ -1,4 +1,4 @@
-//! Tile code. It stays as it is, but for its `elementwise` closures and its `#[pipeline]` attributes.
+//! Tile code. It stays as it is, but for its `elementwise` closures, its chains and its `#[pipeline]` attributes.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -7,7 +7,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, Expr, ExprMethodCall, Item, Macro, Stmt, Token};
 
 use crate::syntax::{Context, Errors, mentions, private};
-use crate::{pipeline, scalar};
+use crate::{chain, pipeline, scalar};
 
 pub fn rewrite(body: &mut Block, context: &Context, errors: &mut Errors) {
     Rewriter { context, errors, pipelines: Vec::new() }.visit_block_mut(body);
@@ -49,11 +49,14 @@ impl VisitMut for Rewriter<'_> {
     fn visit_expr_method_call_mut(&mut self, call: &mut ExprMethodCall) {
         match call.args.first_mut() {
             Some(code) if call.method == "elementwise" => {
-                *code = Expr::Verbatim(scalar::stage_callable(code, self.context));
+                *code = Expr::Verbatim(scalar::stage_callable(code, self.context, self.errors));
                 self.visit_attributes_mut(&mut call.attrs);
                 self.visit_expr_mut(&mut call.receiver);
             }
             _ => visit_mut::visit_expr_method_call_mut(self, call),
+        }
+        if let Some(Expr::Macro(nodes)) = call.args.first_mut().filter(|_| call.method == "then") {
+            chain::mark_applied(&mut nodes.mac);
         }
     }
 

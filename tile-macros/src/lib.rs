@@ -80,7 +80,7 @@ fn expand_function(
     item: TokenStream,
     expand: impl FnOnce(ItemFn, &mut Errors) -> proc_macro2::TokenStream,
 ) -> TokenStream {
-    match syn::parse(item.clone()) {
+    match syntax::parse_function(item.clone().into()) {
         Ok(function) => {
             let mut errors = Errors::default();
             let expansion = expand(function, &mut errors);

@@ -6,7 +6,7 @@ use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{FnArg, GenericParam, Generics, PatType, Signature, Type};
+use syn::{Expr, FnArg, GenericParam, Generics, ItemFn, PatType, Signature, Stmt, Type};
 
 /// The mistakes found so far. They expand to one `compile_error!` each.
 #[derive(Default)]
@@ -74,6 +74,17 @@ impl Context {
             is_dense: false,
         }
     }
+}
+
+/// A function whose body may be half written. Such a body is passed on as it is, for rustc to report.
+pub fn parse_function(item: TokenStream) -> syn::Result<ItemFn> {
+    syn::parse2(item.clone()).or_else(|error| {
+        let mut tokens: Vec<TokenTree> = item.into_iter().collect();
+        let Some(TokenTree::Group(body)) = tokens.pop() else { return Err(error) };
+        let mut function: ItemFn = syn::parse2(quote_spanned!(body.span()=> #(#tokens)* {}))?;
+        function.block.stmts.push(Stmt::Expr(Expr::Verbatim(body.stream()), None));
+        Ok(function)
+    })
 }
 
 /// The name of a type or const parameter.

@@ -6,20 +6,25 @@ use super::{Broadcast, Common, IntoTile, Operand, Tile, TileShape};
 use crate::element::{Arithmetic, Element, Real, Signed, with_binary_real_functions, with_real_functions};
 use crate::scalar::ScalarOp;
 
+// The bounds are on the methods because rustc only prints a bound's own message from there.
 macro_rules! unary {
-    ($($name:ident => $op:ident, $doc:literal;)*) => {$(
+    ($Bound:ident: $($name:ident, $doc:literal;)*) => {$(
         #[doc = $doc]
-        pub fn $name(self) -> Tile<T::Compute, S> {
+        pub fn $name(self) -> Tile<T::Compute, S>
+        where
+            T::Compute: $Bound,
+        {
             Tile::new(self.widened().$name().handle)
         }
     )*};
 }
 
-macro_rules! two_operands {
-    ($element:ty: $($name:ident, $doc:literal;)*) => {$(
+macro_rules! binary {
+    ($Bound:ident -> $element:ty: $($name:ident, $doc:literal;)*) => {$(
         #[doc = $doc]
         pub fn $name<X: Operand<T::Compute>, Both>(self, other: X) -> Tile<$element, Both>
         where
+            T::Compute: $Bound,
             S: Broadcast<X::Shape, Output = Both>,
         {
             Tile::new(self.widened().$name(other.scalar()).handle)
@@ -27,41 +32,40 @@ macro_rules! two_operands {
     )*};
 }
 
-macro_rules! binary {
-    ($($name:ident => $op:ident, $doc:literal;)*) => { two_operands!(T::Compute: $($name, $doc;)*); };
+macro_rules! real_functions {
+    ($($name:ident => $op:ident, $doc:literal;)*) => { unary!(Real: $($name, $doc;)*); };
+}
+
+macro_rules! binary_real_functions {
+    ($($name:ident => $op:ident, $doc:literal;)*) => { binary!(Real -> T::Compute: $($name, $doc;)*); };
 }
 
 macro_rules! comparisons {
-    ($($name:ident => $op:ident, $doc:literal;)*) => { two_operands!(bool: $($name, $doc;)*); };
+    ($($name:ident => $op:ident, $doc:literal;)*) => { binary!(Element -> bool: $($name, $doc;)*); };
 }
 
 impl<T: Element, S: TileShape> Tile<T, S> {
     with_comparisons!(comparisons);
-}
+    with_real_functions!(real_functions);
+    with_binary_real_functions!(binary_real_functions);
 
-impl<T: Element<Compute: Arithmetic>, S: TileShape> Tile<T, S> {
-    binary! {
-        maximum => Maximum, "The larger value, or NaN if either is.";
-        minimum => Minimum, "The smaller value, or NaN if either is.";
+    binary! { Arithmetic -> T::Compute:
+        maximum, "The larger value, or NaN if either is.";
+        minimum, "The smaller value, or NaN if either is.";
     }
-}
 
-impl<T: Element<Compute: Signed>, S: TileShape> Tile<T, S> {
-    unary! {
-        abs => Abs, "The absolute value.";
-        signum => Signum, "The sign, as in std.";
+    unary! { Signed:
+        abs, "The absolute value.";
+        signum, "The sign, as in std.";
+    }
+
+    unary! { Real:
+        rsqrt, "`1 / sqrt(x)`.";
+        erf, "The error function.";
     }
 }
 
 impl<T: Element<Compute: Real>, S: TileShape> Tile<T, S> {
-    with_real_functions!(unary);
-    with_binary_real_functions!(binary);
-
-    unary! {
-        rsqrt => Rsqrt, "`1 / sqrt(x)`.";
-        erf => Erf, "The error function.";
-    }
-
     /// Where the value is NaN.
     pub fn is_nan(self) -> Tile<bool, S> {
         Tile::new(self.widened().is_nan().handle)

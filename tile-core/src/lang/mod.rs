@@ -29,6 +29,8 @@ pub use axis::Named;
 pub use axis::{Axis, Const, Dim, Groups, Join, One, Wide};
 pub use grouped::Grouped;
 pub use index::{Positions, Scatter, extent};
+#[doc(hidden)]
+pub use node::link;
 pub use node::{Chain, EpilogueNode, TileTuple};
 pub use operand::{Arguments, Common, IntoTile, Operand, TileOf, Tiles};
 pub use parameter::{Destination, In, InOut, Out};
@@ -45,4 +47,8 @@ pub use tile::{Tile, Uniform};
 mod sealed {
     /// Keeps other crates from adding axes and shapes that a graph cannot describe.
     pub trait Sealed {}
+
+    /// Equality as a bound, which fails with the message of the trait that asks for it.
+    pub trait Same<T> {}
+    impl<T> Same<T> for T {}
 }

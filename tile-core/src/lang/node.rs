@@ -22,16 +22,37 @@ pub trait EpilogueNode<Input> {
     fn apply(self, input: Input) -> Self::Output;
 }
 
+/// [`EpilogueNode`] from the input's side. rustc waits for the type of `Self`, so a node's arguments are checked
+/// against its input and never the other way round.
+#[doc(hidden)]
+pub trait Feeds<Node> {
+    type Output;
+
+    fn feed(self, node: Node) -> Self::Output;
+}
+
+impl<Input, Node: EpilogueNode<Input>> Feeds<Node> for Input {
+    type Output = Node::Output;
+
+    fn feed(self, node: Node) -> Node::Output {
+        node.apply(self)
+    }
+}
+
 /// One node after another: what `epilogue_chain!` builds.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "EpilogueChainer", alias = "EpilogueGraph")]
 pub struct Chain<First, Rest>(pub First, pub Rest);
 
-impl<Input, First: EpilogueNode<Input>, Rest: EpilogueNode<First::Output>> EpilogueNode<Input> for Chain<First, Rest> {
-    type Output = Rest::Output;
+impl<Input, First, Middle, Rest, Output> EpilogueNode<Input> for Chain<First, Rest>
+where
+    Input: Feeds<First, Output = Middle>,
+    Middle: Feeds<Rest, Output = Output>,
+{
+    type Output = Output;
 
     fn apply(self, input: Input) -> Self::Output {
-        self.1.apply(self.0.apply(input))
+        input.feed(self.0).feed(self.1)
     }
 }
 
@@ -47,6 +68,25 @@ where
             Some(node) => node.apply(input),
             None => input.cast(),
         }
+    }
+}
+
+/// A node of a chain whose input type is settled. Its bound is checked where it is made, so that an error points at
+/// this node and not at the whole chain.
+#[doc(hidden)]
+pub struct Link<Node, Input, Output>(Node, fn(Input, Node) -> Output);
+
+#[doc(hidden)]
+pub fn link<Node, Input: Feeds<Node, Output = Output>, Output>(node: Node) -> Link<Node, Input, Output> {
+    Link(node, Input::feed)
+}
+
+#[diagnostic::do_not_recommend]
+impl<Node, Input, Output> EpilogueNode<Input> for Link<Node, Input, Output> {
+    type Output = Output;
+
+    fn apply(self, input: Input) -> Output {
+        self.1(input, self.0)
     }
 }
 

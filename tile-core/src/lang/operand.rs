@@ -1,6 +1,7 @@
 //! What can stand where a tile does.
 
 use super::handle::Handle;
+use super::sealed::Same;
 use super::staging::Staged;
 use super::{Broadcast, Scalar, Tile, TileShape};
 use crate::element::{Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, bf16, f16};
@@ -48,13 +49,13 @@ impl<T: Element, S: TileShape> IntoTile for Tile<T, S> {
 pub trait TileOf<T>: IntoTile {}
 
 #[diagnostic::do_not_recommend]
-impl<V: IntoTile> TileOf<V::Element> for V {}
+impl<V: IntoTile, T: Same<V::Element>> TileOf<T> for V {}
 
 /// An operand of arithmetic that is done in `C`. Naming `C` here is what makes the literal in `tile * 0.5` an `f32`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an operand of `{C}` arithmetic",
     label = "this must be a tile or a number that computes in `{C}`",
-    note = "convert a tile of another type with `.cast()`; an `Out` cannot be read, but an `InOut` can"
+    note = "convert another tile with `.cast()`, and write a float as `2.0`; only an `In` or `InOut` can be read"
 )]
 pub trait Operand<C>: Copy {
     /// Its shape.
@@ -74,11 +75,11 @@ impl<C: Element<Compute = C>> Operand<C> for C {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element, S: TileShape> Operand<T::Compute> for Tile<T, S> {
+impl<T: Element<Compute: Same<C>>, S: TileShape, C> Operand<C> for Tile<T, S> {
     type Shape = S;
 
-    fn scalar(self) -> Scalar<T::Compute> {
-        self.widened()
+    fn scalar(self) -> Scalar<C> {
+        Scalar::new(self.widened().handle)
     }
 }
 

@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::handle::{Slot, declare};
-use super::{IntoTile, Operand, Scalar, Takes, TensorShape, Tile, TileOf, Tiles, Uniform};
+use super::sealed::Same;
+use super::staging::Capture;
+use super::{IntoTile, Operand, Scalar, Takes, TensorShape, Tile, TileOf, TileShape, Tiles, Uniform};
 use crate::element::Element;
 use crate::graph::Role;
 
@@ -29,6 +31,7 @@ pub struct InOut<T, S: TensorShape> {
 /// Somewhere that a tile of shape `S` can be written.
 #[diagnostic::on_unimplemented(
     message = "nothing can be stored in `{Self}`",
+    label = "not an output",
     note = "declare the parameter as `Out` or `InOut`"
 )]
 pub trait Destination<S> {
@@ -37,6 +40,15 @@ pub trait Destination<S> {
 
     /// Writes the tile.
     fn write(self, tile: Tile<Self::Element, S>);
+}
+
+#[diagnostic::on_unimplemented(
+    message = "an `Out` cannot be read",
+    label = "this reads an `Out`",
+    note = "declare the parameter as `InOut` to read what it held before the launch"
+)]
+pub trait Readable<Tiles> {
+    fn read(&self) -> Tiles;
 }
 
 impl<T: Element> Uniform<T> {
@@ -57,6 +69,15 @@ impl<T: Element, S: TensorShape> Out<T, S> {
     #[doc(hidden)]
     pub fn declare(name: &str) -> Self {
         Self { slot: declare(name, Role::Out, T::TYPE, S::declared()), marker: PhantomData }
+    }
+
+    /// Exists to explain why it cannot be called.
+    #[doc(hidden)]
+    pub fn tiles(&self) -> Tile<T, S::Tiles>
+    where
+        Self: Readable<Tile<T, S::Tiles>>,
+    {
+        self.read()
     }
 
     /// Writes `value`, which broadcasts to this shape. A vector takes a row or a column.
@@ -123,11 +144,22 @@ macro_rules! readable {
         }
 
         #[diagnostic::do_not_recommend]
-        impl<T: Element, S: TensorShape> Operand<T::Compute> for $Parameter<T, S> {
+        impl<T: Element<Compute: Same<C>>, S: TensorShape, C> Operand<C> for $Parameter<T, S> {
             type Shape = S::Tiles;
 
-            fn scalar(self) -> Scalar<T::Compute> {
-                self.tiles.widened()
+            fn scalar(self) -> Scalar<C> {
+                self.tiles.scalar()
+            }
+        }
+
+        // This never holds. Being a second candidate, it stops rustc from taking a tensor for a constant.
+        #[diagnostic::do_not_recommend]
+        impl<T, S: TensorShape, C> Capture<C> for $Parameter<T, S>
+        where
+            Tile<T, S::Tiles>: Capture<C>,
+        {
+            fn capture(self) -> Scalar<C> {
+                self.tiles.capture()
             }
         }
 
@@ -142,7 +174,7 @@ readable!(In, InOut);
 
 macro_rules! writable {
     ($($Parameter:ident),*) => {$(
-        impl<T: Element, Y: Takes<S>, S: super::TileShape> Destination<S> for $Parameter<T, Y> {
+        impl<T: Element, Y: Takes<S>, S: TileShape> Destination<S> for $Parameter<T, Y> {
             type Element = T;
 
             fn write(self, tile: Tile<T, S>) {

@@ -20,7 +20,7 @@ pub fn mma_with<A: Product<B, Output = Tile<T, S>>, B, T, S>(mode: ProductMode, 
 /// The left operand of a matrix product with `Right`.
 #[diagnostic::on_unimplemented(
     message = "`mma` cannot multiply `{Self}` by `{Right}`",
-    note = "each operand is a tile, an `In` or an `InOut`; an `Out` cannot be read"
+    note = "each operand is a tile, an `In` or an `InOut` of numbers; an `Out` cannot be read"
 )]
 pub trait Product<Right> {
     /// The product's tile.
@@ -31,10 +31,10 @@ pub trait Product<Right> {
 }
 
 // One impl for each kind of right operand, so that rustc checks the types of both and infers neither from the other.
-impl<A, T: Element, S: Shape, Out: TileShape> Product<Tile<T, S>> for A
+impl<A, T: Element, S: Shape, Outer, Out: TileShape> Product<Tile<T, S>> for A
 where
-    A: IntoTile<Element: MultipliesWith<T>, Shape: Shape<Columns: Contracts<S::Rows>>>,
-    <A::Shape as Shape>::PerRow: Broadcast<S::PerColumn, Output = Out>,
+    A: IntoTile<Element: MultipliesWith<T>, Shape: Shape<Columns: Contracts<S::Rows, Outer, Output = Out>>>,
+    <A::Shape as Shape>::PerRow: Broadcast<S::PerColumn, Output = Outer>,
 {
     type Output = Tile<<A::Element as Factor>::Sum, Out>;
 
@@ -133,7 +133,12 @@ impl MultipliesWith<F8E4M3Fnuz> for F8E5M2Fnuz {}
     label = "these must be the same axis",
     note = "`mma` takes `(M, K)` and `(K, N)`; weights stored as `(N, K)` need `.t()`"
 )]
-pub trait Contracts<Rows> {}
+pub trait Contracts<Rows, Outer> {
+    /// The product's shape `Outer`. Where the axes differ it stays unknown, so no later line fails too.
+    type Output;
+}
 
 #[diagnostic::do_not_recommend]
-impl<K> Contracts<K> for K {}
+impl<K, Outer> Contracts<K, Outer> for K {
+    type Output = Outer;
+}

@@ -1,6 +1,6 @@
 //! Shapes as tuples of axes, and how they combine.
 
-use super::sealed::Sealed;
+use super::sealed::{Same, Sealed};
 use super::{Axis, Join, One, Wide};
 use crate::graph;
 
@@ -60,7 +60,8 @@ pub trait Covers<Other> {}
 /// The shape of an output in which a tile of shape `S` can be stored.
 #[diagnostic::on_unimplemented(
     message = "a tile of shape `{S}` does not fit an output of shape `{Self}`",
-    note = "a vector output takes a row or a column of its length"
+    label = "this has shape `{S}`",
+    note = "`.t()` exchanges rows and columns; `row_sum` gives a value for each row, and `column_sum` for each column"
 )]
 pub trait Takes<S>: TensorShape {}
 
@@ -107,10 +108,6 @@ impl<A: Axis> Takes<()> for (A,) {}
 impl<A: Axis> Takes<(One, A)> for (A,) {}
 #[diagnostic::do_not_recommend]
 impl<A: Wide> Takes<(A, One)> for (A,) {}
-
-/// Equality as a bound, which fails with the message of the trait that asks for it.
-pub trait Same<T> {}
-impl<T> Same<T> for T {}
 
 macro_rules! shape {
     ($($batch:ident)*) => {

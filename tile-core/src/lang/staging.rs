@@ -1,7 +1,8 @@
 //! What staged scalar code calls.
 
 use super::handle::Handle;
-use super::{Arguments, Scalar, Tile, TileShape, Uniform};
+use super::sealed::Same;
+use super::{Arguments, Operand, Scalar, Tile, TileShape};
 use crate::element::Element;
 use crate::scalar::ScalarOp;
 
@@ -85,9 +86,9 @@ impl<T: Element<Compute = T>> Capture<T> for T {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element> Capture<T::Compute> for Uniform<T> {
-    fn capture(self) -> Scalar<T::Compute> {
-        self.widened()
+impl<T: Element<Compute: Same<C>>, S: TileShape + Same<()>, C> Capture<C> for Tile<T, S> {
+    fn capture(self) -> Scalar<C> {
+        self.scalar()
     }
 }
 

@@ -116,11 +116,15 @@ fn recording(kernel: &Kernel, body: Option<&Block>, library: &Library) -> TokenS
         Some(precision) => quote!(::core::option::Option::Some(#library::scalar::Precision::#precision)),
         None => quote!(::core::option::Option::None),
     };
+    // With the user's own spans, rustc's suggestions for the signature land in the right place.
+    let (keyword, code) = (sig.fn_token, Ident::new("__tile_code", sig.ident.span()));
+    let inputs = quote_spanned!(sig.paren_token.span=> (#(#inputs),*));
     quote! {
         #(#lints)*
-        fn __tile_code #generics(#(#inputs),*) #where_clause #body
+        #[allow(clippy::too_many_arguments)]
+        #keyword #code #generics #inputs #where_clause #body
 
-        #library::lang::record(#name, &[#(#axes),*], #math, &|| __tile_code::<#(#instances),*>(#(#values),*))
+        #library::lang::record(#name, &[#(#axes),*], #math, &|| #code::<#(#instances),*>(#(#values),*))
     }
 }
 
@@ -148,12 +152,14 @@ fn body_input(parameter: &Parameter, library: &Library) -> TokenStream {
 /// The value that the body is given.
 fn declaration(parameter: &Parameter, library: &Library) -> TokenStream {
     let (name, text) = (&parameter.name, text(&parameter.name));
-    let ty = match parameter.kind {
-        Kind::Tensor { role, .. } => role.to_token_stream(),
-        Kind::Number(_) => quote!(Uniform),
+    let (holder, span) = match parameter.kind {
+        Kind::Tensor { role, element, .. } => (role.to_string(), element.span()),
+        Kind::Number(ty) => ("Uniform".into(), ty.span()),
         Kind::Flag | Kind::Invalid => return name.to_token_stream(),
     };
-    let declare = quote!(#library::lang::#ty::declare(#text));
+    // This is what fails if the type is no element type.
+    let (library, holder) = (library.at(span), Ident::new(&holder, span));
+    let declare = quote_spanned!(span=> #library::lang::#holder::declare(#text));
     if parameter.is_optional { quote!(#name.then(|| #declare)) } else { declare }
 }
 

@@ -51,6 +51,10 @@ impl<'a> Parameter<'a> {
         matches!(self.kind, Kind::Tensor { shape, .. } if mentions(shape, &|axis| axis == name))
     }
 
+    pub fn has_element(&self, name: &Ident) -> bool {
+        matches!(self.kind, Kind::Tensor { element, .. } if type_name(element).is_some_and(|element| name == &element))
+    }
+
     pub fn selects_variant(&self) -> bool {
         self.is_optional || matches!(self.kind, Kind::Flag)
     }

@@ -74,7 +74,12 @@ fn axes<'a>(generics: &'a Generics, parameters: &[Parameter], errors: &mut Error
     let mut axes = Vec::new();
     for parameter in generics.type_params() {
         let name = &parameter.ident;
-        match (is_bounded_by_dim(parameter, generics), is_in_a_shape(name)) {
+        if bounds(parameter, generics).next().is_none()
+            && parameters.iter().any(|parameter| parameter.has_element(name))
+        {
+            errors.add(name, format!("an element type is declared as `{name}: Element` or `{name}: Float`"));
+        }
+        match (bounds(parameter, generics).any(is_dim), is_in_a_shape(name)) {
             (true, true) => {}
             (true, false) if has_invalid_parameter => {}
             (true, false) => errors.add(name, format!("no tensor has the axis `{name}`, so nothing gives its extent")),
@@ -86,16 +91,19 @@ fn axes<'a>(generics: &'a Generics, parameters: &[Parameter], errors: &mut Error
     axes
 }
 
-fn is_bounded_by_dim(parameter: &TypeParam, generics: &Generics) -> bool {
-    let is_parameter = |ty: &Type| matches!(ty, Type::Path(path) if path.path.is_ident(&parameter.ident));
+fn is_dim(bound: &TypeParamBound) -> bool {
+    matches!(bound, TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|last| last.ident == "Dim"))
+}
+
+/// A parameter's bounds, in its declaration and in the `where` clause.
+fn bounds<'a>(parameter: &'a TypeParam, generics: &'a Generics) -> impl Iterator<Item = &'a TypeParamBound> {
+    let is_parameter = move |ty: &Type| matches!(ty, Type::Path(path) if path.path.is_ident(&parameter.ident));
     let predicates = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
-    let later_bounds = predicates.filter_map(|predicate| match predicate {
+    let later_bounds = predicates.filter_map(move |predicate| match predicate {
         WherePredicate::Type(predicate) if is_parameter(&predicate.bounded_ty) => Some(&predicate.bounds),
         _ => None,
     });
-    later_bounds.chain([&parameter.bounds]).flatten().any(|bound| {
-        matches!(bound, TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|last| last.ident == "Dim"))
-    })
+    later_bounds.chain([&parameter.bounds]).flatten()
 }
 
 fn without_axes(generics: &Generics, axes: &[&Ident], errors: &mut Errors) -> Generics {

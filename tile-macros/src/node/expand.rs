@@ -5,24 +5,19 @@ use quote::{format_ident, quote};
 use syn::{Pat, parse_quote};
 
 use super::parse::Node;
-use crate::scalar::{stage_function, stage_type, tupled};
-use crate::syntax::{Context, private};
+use crate::scalar::{StagedFunction, tupled};
+use crate::syntax::{Library, private};
 
-pub fn node(node: &Node) -> TokenStream {
-    let context = Context::new(&node.function.sig.generics);
-    let types: Vec<_> = node.parameters.iter().map(|parameter| stage_type(&parameter.ty, &context)).collect();
-    let output = stage_type(node.output, &context);
-    let twin = twin(node, &types, &output, &context);
-    let (constructor, implementation) = (constructor(node), implementation(node, &types, &output, &context));
-    quote!(#twin #constructor #implementation)
+pub fn node(node: &Node, staged: &StagedFunction, library: &Library) -> TokenStream {
+    [twin(node, staged), constructor(node), implementation(node, staged, library)].into_iter().collect()
 }
 
 /// A type with the function's name, so that any path or import that reaches one reaches the other.
-fn twin(node: &Node, types: &[TokenStream], output: &TokenStream, context: &Context) -> TokenStream {
-    let syn::ItemFn { vis, sig, block, .. } = node.function;
+fn twin(node: &Node, StagedFunction { patterns, types, output, body, .. }: &StagedFunction) -> TokenStream {
+    let syn::ItemFn { vis, sig, .. } = node.function;
     let (name, generics, where_clause) = (&sig.ident, &sig.generics, &sig.generics.where_clause);
-    let patterns: Vec<_> = node.parameters.iter().map(|parameter| &*parameter.pat).collect();
-    let (patterns, body) = stage_function(&patterns, block, context);
+    let (constness, plain_output) = (sig.constness, node.output);
+    let plain_types = node.parameters.iter().map(|parameter| &parameter.ty);
     let values: Vec<_> = (0..types.len()).map(|position| private(&format!("value{position}"))).collect();
     let (tuple, tuple_type) = (tupled(&values, Span::call_site()), tupled(types, Span::call_site()));
     quote! {
@@ -33,6 +28,11 @@ fn twin(node: &Node, types: &[TokenStream], output: &TokenStream, context: &Cont
         // The function itself has already drawn any warning that its code deserves.
         #[allow(warnings, unused, clippy::all, clippy::pedantic)]
         impl #name {
+            #[inline]
+            #vis #constness fn plain #generics(#(#values: #plain_types),*) -> #plain_output #where_clause {
+                #name(#(#values),*)
+            }
+
             #vis fn staged #generics(#(#patterns: #types),*) -> #output #where_clause #body
 
             #vis fn staged_tuple #generics(#tuple: #tuple_type) -> #output #where_clause {
@@ -71,8 +71,12 @@ fn constructor(Node { function, visibility, name, holder, parameters, .. }: &Nod
     }
 }
 
-fn implementation(node: &Node, types: &[TokenStream], output: &TokenStream, context: &Context) -> TokenStream {
-    let (library, holder, function) = (&context.library, &node.holder, &node.function.sig.ident);
+fn implementation(
+    node: &Node,
+    StagedFunction { types, output, .. }: &StagedFunction,
+    library: &Library,
+) -> TokenStream {
+    let (holder, function) = (&node.holder, &node.function.sig.ident);
     let kinds = argument_kinds(types.len());
     let fields = (0..kinds.len()).map(syn::Index::from).map(|field| quote!(self.#field));
     let values = tupled(&[quote!(input)].into_iter().chain(fields).collect::<Vec<_>>(), Span::call_site());

@@ -6,7 +6,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary, ExprCall, ExprMethodCall, Lit, Path, Token, UnOp};
 
-use super::{Stager, number_type, refuse};
+use super::{Stager, refuse};
 use crate::syntax::{COMPUTE_TYPES, private};
 
 impl Stager<'_> {
@@ -35,7 +35,7 @@ impl Stager<'_> {
             }
             Expr::Binary(binary) => self.binary(binary),
             Expr::Cast(cast) => {
-                let (value, ty) = (self.expression(&cast.expr), number_type(&cast.ty));
+                let (value, ty) = (self.expression(&cast.expr), self.number_type(&cast.ty));
                 quote_spanned!(cast.as_token.span=> (#value).cast::<#ty>())
             }
             Expr::Assign(syn::ExprAssign { left, eq_token, right, .. }) => {
@@ -130,7 +130,10 @@ impl Stager<'_> {
                 let library = self.context.library.at(path.span());
                 quote_spanned!(path.span()=> #library::lang::Scalar::<#(#ty)::*>::#method)
             }
-            _ => twin_function(path, "staged"),
+            _ => {
+                self.node_calls.push(call);
+                twin_function(path, "staged")
+            }
         };
         let arguments = self.list(&call.args);
         let arguments = quote_spanned!(call.paren_token.span=> (#(#arguments),*));
@@ -140,7 +143,7 @@ impl Stager<'_> {
 
 /// A function of the type that `#[epilogue_node]` defines beside each function, under the same name. rustc finds it
 /// wherever it would find the function.
-pub(super) fn twin_function(path: &Path, function: &str) -> TokenStream {
+pub fn twin_function(path: &Path, function: &str) -> TokenStream {
     let mut twin = path.clone();
     let generics = twin.segments.last_mut().map(|last| std::mem::take(&mut last.arguments));
     let function = Ident::new(function, path.span());
@@ -186,6 +189,8 @@ fn unsupported(expression: &Expr) -> TokenStream {
         Expr::Break(_) | Expr::Continue(_) => refuse(expression, loops),
         Expr::Match(choice) => refuse(choice.match_token, "scalar code has no `match`; use `if` and `else`"),
         Expr::Return(exit) => refuse(exit.return_token, "scalar code has no `return`; use `if` and `else`"),
+        // rustc has already reported what could not be parsed.
+        Expr::Verbatim(_) => quote!(::core::unreachable!()),
         Expr::Macro(_) => refuse(expression, "scalar code cannot call a macro"),
         Expr::Closure(_) => refuse(expression, "scalar code has no closures; call an `#[epilogue_node]` function"),
         Expr::Index(_) => {

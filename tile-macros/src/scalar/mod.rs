@@ -6,22 +6,22 @@
 mod branch;
 mod expression;
 mod statement;
+mod types;
 
 use std::fmt::Display;
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Block, Expr, Pat, ReturnType, Type};
+use syn::{Block, Expr, ExprCall, PatType, ReturnType, Type};
 
-use crate::syntax::{Context, OTHER_PRIMITIVES, mentions, type_name};
-
-const NARROW_FLOATS: [&str; 6] = ["f16", "bf16", "F8E4M3", "F8E5M2", "F8E4M3Fnuz", "F8E5M2Fnuz"];
+use crate::syntax::{Context, Errors, mentions};
+pub use expression::twin_function;
 
 /// The argument of `.elementwise`: a closure, or the name of an `#[epilogue_node]` function. Either is given one
 /// argument, which is a tuple if there are several tiles.
-pub fn stage_callable(code: &Expr, context: &Context) -> TokenStream {
-    let mut stager = Stager::new(context);
+pub fn stage_callable(code: &Expr, context: &Context, errors: &mut Errors) -> TokenStream {
+    let mut stager = Stager::new(context, errors);
     match code {
         Expr::Closure(closure) => {
             let (mut patterns, mut types) = (Vec::new(), Vec::new());
@@ -33,52 +33,43 @@ pub fn stage_callable(code: &Expr, context: &Context) -> TokenStream {
             let span = closure.inputs.span();
             let (pattern, ty) = (tupled(&patterns, span), tupled(&types, span));
             let output = match &closure.output {
-                ReturnType::Type(_, ty) => stage_type(ty, context),
+                ReturnType::Type(_, ty) => stager.staged_type(ty),
                 ReturnType::Default => quote!(_),
             };
             let (open, close, body) = (closure.or1_token, closure.or2_token, stager.expression(&closure.body));
             let body = quote_spanned!(closure.body.span()=> { #body });
             quote!(#[allow(unused_parens, unused_braces)] #open #pattern: #ty #close -> #output #body)
         }
-        Expr::Path(path) => expression::twin_function(&path.path, "staged_tuple"),
-        Expr::Group(group) => stage_callable(&group.expr, context),
+        Expr::Path(path) => twin_function(&path.path, "staged_tuple"),
+        Expr::Group(group) => stage_callable(&group.expr, context, errors),
         other => refuse(other, "`elementwise` takes a closure, or the name of an `#[epilogue_node]` function"),
     }
 }
 
-/// The parameter patterns and the body of an `#[epilogue_node]` function.
-pub fn stage_function(parameters: &[&Pat], body: &Block, context: &Context) -> (Vec<TokenStream>, TokenStream) {
-    let mut stager = Stager::new(context);
-    (parameters.iter().map(|pattern| stager.pattern(pattern)).collect(), stager.block(body))
+/// The staged form of an `#[epilogue_node]` function.
+pub struct StagedFunction {
+    pub patterns: Vec<TokenStream>,
+    pub types: Vec<TokenStream>,
+    pub output: TokenStream,
+    pub body: TokenStream,
+    /// The function's calls to other nodes, by their address in its syntax tree.
+    pub node_calls: Vec<*const ExprCall>,
 }
 
-/// The type that stands for `ty` in staged code.
-pub fn stage_type(ty: &Type, context: &Context) -> TokenStream {
-    match ty {
-        Type::Tuple(tuple) => {
-            let fields = tuple.elems.iter().map(|field| stage_type(field, context));
-            quote_spanned!(ty.span()=> (#(#fields,)*))
-        }
-        Type::Paren(syn::TypeParen { elem, .. }) | Type::Group(syn::TypeGroup { elem, .. }) => {
-            stage_type(elem, context)
-        }
-        Type::Infer(_) => ty.to_token_stream(),
-        _ => {
-            let (library, ty) = (context.library.at(ty.span()), number_type(ty));
-            quote_spanned!(ty.span()=> #library::lang::Scalar<#ty>)
-        }
-    }
-}
-
-/// `ty`, unless it is plainly none that scalar code computes in.
-fn number_type(ty: &Type) -> TokenStream {
-    match type_name(ty) {
-        Some(name) if NARROW_FLOATS.contains(&name.as_str()) => {
-            refuse(ty, format!("scalar code sees `{name}` as `f32`; narrow its result with `.cast()` or `Store`"))
-        }
-        Some(name) if !OTHER_PRIMITIVES.contains(&name.as_str()) => ty.to_token_stream(),
-        None if matches!(ty, Type::Path(_) | Type::Infer(_) | Type::Group(_)) => ty.to_token_stream(),
-        _ => refuse(ty, "scalar code computes in f32, f64, i8, u8, i32, u32, i64 and bool, and in tuples of them"),
+pub fn stage_function(
+    parameters: &[&PatType],
+    output: &Type,
+    body: &Block,
+    context: &Context,
+    errors: &mut Errors,
+) -> StagedFunction {
+    let mut stager = Stager::new(context, errors);
+    StagedFunction {
+        patterns: parameters.iter().map(|parameter| stager.pattern(&parameter.pat)).collect(),
+        types: parameters.iter().map(|parameter| stager.staged_type(&parameter.ty)).collect(),
+        output: stager.staged_type(output),
+        body: stager.block(body),
+        node_calls: stager.node_calls,
     }
 }
 
@@ -93,6 +84,8 @@ fn refuse(tokens: impl ToTokens, message: impl Display) -> TokenStream {
 
 struct Stager<'a> {
     context: &'a Context,
+    errors: &'a mut Errors,
+    node_calls: Vec<*const ExprCall>,
     /// The variables in scope, innermost last.
     variables: Vec<Variable>,
     /// The positions in `variables` of those that have been assigned to, in order.
@@ -106,8 +99,8 @@ struct Variable {
 }
 
 impl<'a> Stager<'a> {
-    fn new(context: &'a Context) -> Self {
-        Self { context, variables: Vec::new(), assigned: Vec::new() }
+    fn new(context: &'a Context, errors: &'a mut Errors) -> Self {
+        Self { context, errors, node_calls: Vec::new(), variables: Vec::new(), assigned: Vec::new() }
     }
 
     fn find(&self, name: &Ident) -> Option<usize> {

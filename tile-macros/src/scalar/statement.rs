@@ -5,7 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::visit::Visit;
 use syn::{Block, Expr, ExprForLoop, Local, Pat, PatIdent, Stmt};
 
-use super::{Stager, Variable, refuse, stage_type};
+use super::{Stager, Variable, refuse};
 
 impl Stager<'_> {
     pub(super) fn block(&mut self, block: &Block) -> TokenStream {
@@ -49,7 +49,7 @@ impl Stager<'_> {
     /// A pattern, and its staged type or `_`.
     pub(super) fn typed_pattern(&mut self, pattern: &Pat) -> (TokenStream, TokenStream) {
         match pattern {
-            Pat::Type(typed) => (self.pattern(&typed.pat), stage_type(&typed.ty, self.context)),
+            Pat::Type(typed) => (self.pattern(&typed.pat), self.staged_type(&typed.ty)),
             _ => (self.pattern(pattern), quote!(_)),
         }
     }

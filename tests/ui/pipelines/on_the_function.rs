@@ -1,0 +1,9 @@
+use tile_runtime::prelude::*;
+
+#[tile_kernel]
+#[pipeline(Sm90, stages = 4)]
+fn kernel<M: Dim, N: Dim, K: Dim>(x: In<f16, (M, K)>, w: In<f16, (N, K)>, y: Out<f16, (M, N)>) {
+    y.store(mma(x, w.t()).cast());
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use tile_runtime::prelude::*;
+
+#[tile_kernel]
+fn kernel<M: Dim, N: Dim>(x: In<f32, (M, N)>, y: Out<f32, (M, N)>) {
+    y.store(x.elementwise(|x| {
+        if x > 0.0 { x } else { false }
+    }));
+}
+
+fn main() {}

@@ -1,0 +1,13 @@
+use tile_runtime::prelude::*;
+
+#[tile_kernel]
+fn kernel<M: Dim, N: Dim>(x: In<f32, (M, N)>, y: Out<f32, (M, N)>) {
+    y.store(x.elementwise(|x| {
+        match x as i32 {
+            0 => 1.0,
+            _ => x,
+        }
+    }));
+}
+
+fn main() {}

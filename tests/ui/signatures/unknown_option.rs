@@ -1,0 +1,8 @@
+use tile_runtime::prelude::*;
+
+#[tile_kernel(math = quick)]
+fn kernel<M: Dim, N: Dim>(x: In<f32, (M, N)>, y: Out<f32, (M, N)>) {
+    y.store(x);
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use tile_runtime::prelude::*;
+
+#[tile_kernel]
+fn kernel<M: Dim, N: Dim>(x: In<i32, (M, N)>, scale: f32, y: Out<f32, (M, N)>) {
+    y.store((x * scale).cast());
+}
+
+fn main() {}
