@@ -50,7 +50,10 @@ pub trait Signed: Arithmetic + Neg<Output = Self> {
 pub trait Bits: Element<Compute = Self> {}
 
 /// An integer element type.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not an integer element type")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an integer element type",
+    note = "convert it with `.cast::<i32>()`"
+)]
 pub trait Integer: Arithmetic + Bits {}
 
 /// Hands a macro the functions of one real argument, as `method => ScalarOp, "meaning";`.
@@ -161,12 +164,14 @@ pub trait Real: Signed {
 
 macro_rules! implement {
     (Arithmetic: $($type:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
         impl Arithmetic for $type {
             const ZERO: Self = 0 as $type;
             const ONE: Self = 1 as $type;
         }
     )*};
     (Signed: $($type:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
         impl Signed for $type {
             fn abs(self) -> Self {
                 Self::abs(self)
@@ -174,6 +179,7 @@ macro_rules! implement {
         }
     )*};
     (Real: $($type:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
         impl Real for $type {
             with_real_functions!(forward_unary);
             with_binary_real_functions!(forward_binary);
@@ -183,7 +189,10 @@ macro_rules! implement {
             }
         }
     )*};
-    ($marker:ident: $($type:ty),*) => {$(impl $marker for $type {})*};
+    ($marker:ident: $($type:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl $marker for $type {}
+    )*};
 }
 
 implement!(Arithmetic: f64, f32, i8, u8, i32, u32, i64);

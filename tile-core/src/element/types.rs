@@ -76,6 +76,7 @@ macro_rules! element {
         impl sealed::Sealed for $type {}
 
         #[allow(clippy::unnecessary_cast, reason = "one definition serves every width")]
+        #[diagnostic::do_not_recommend]
         impl Element for $type {
             const TYPE: ElementType = ElementType::$variant;
             type Compute = $compute;

@@ -3,15 +3,15 @@
 //! Weights are `(N, K)`, as checkpoints store them. A kernel that is generic over its element type computes in that
 //! type's compute type, and rounds once, when it stores.
 
-mod experts;
 mod fused;
+mod grouped;
 mod memory;
 mod products;
 mod quantized;
 mod rows;
 
-pub use experts::*;
 pub use fused::*;
+pub use grouped::*;
 pub use memory::*;
 pub use products::*;
 pub use quantized::*;
