@@ -1,5 +1,6 @@
 //! Tests that need no GPU and no device compiler. [`tile_suite::harness`] describes their options.
 
+mod diagram;
 mod drivers;
 mod iterator;
 mod recording;

@@ -30,6 +30,6 @@ impl fmt::Display for Plan {
     }
 }
 
-fn spelled(shape: &[usize]) -> String {
+pub(super) fn spelled(shape: &[usize]) -> String {
     shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
 }

@@ -6,6 +6,7 @@ mod gpu;
 mod grid;
 mod hopper;
 mod memory;
+mod mermaid;
 mod multistage;
 mod problem;
 mod products;
@@ -24,6 +25,7 @@ use crate::target::Target;
 #[derive(Clone, Debug)]
 pub struct Plan {
     name: String,
+    parameter_names: Vec<String>,
     target: Target,
     launches: Vec<Launch>,
     workspace: Workspace,
@@ -66,7 +68,8 @@ impl Plan {
             }
             _ => gpu::Planner { graph, problem, workspace: &mut workspace }.plan_all(programs)?,
         };
-        Ok(Self { name: graph.name.clone(), target: problem.target, launches, workspace })
+        let parameter_names = graph.parameters.iter().map(|parameter| parameter.name.clone()).collect();
+        Ok(Self { name: graph.name.clone(), parameter_names, target: problem.target, launches, workspace })
     }
 
     /// The launches, in order.

@@ -2,6 +2,14 @@
 
 use super::{Access, Buffer, Coordinate, Product, Program, Reduce, Source, Store, ValueId, ValueOp};
 
+impl Product {
+    /// What it reads: its operands, their scales, and the positions of gathered rows.
+    pub fn inputs(&self) -> impl Iterator<Item = &Access> {
+        let positions = self.gathered.iter().map(|rows| &rows.positions);
+        [&self.left, &self.right].into_iter().chain(self.scales.iter().flatten()).chain(positions)
+    }
+}
+
 impl Program {
     /// Every value, in order.
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
@@ -30,9 +38,7 @@ impl Program {
 
     /// What a main loop reads: operands, their scales and positions, and the ends of groups.
     pub fn main_loop_inputs(&self) -> impl Iterator<Item = &Access> {
-        let scales = self.products().flat_map(|product| product.scales.iter().flatten());
-        let positions = self.products().filter_map(|product| Some(&product.gathered.as_ref()?.positions));
-        self.operands().chain(scales).chain(positions).chain(self.groups.iter().map(|groups| &groups.ends))
+        self.products().flat_map(Product::inputs).chain(self.groups.iter().map(|groups| &groups.ends))
     }
 
     /// Every access: the main loop's, then loads, then stores.

@@ -1,0 +1,119 @@
+//! A plan as a Mermaid flowchart.
+
+use super::Plan;
+use super::display::spelled;
+use crate::graph::Over;
+use crate::program::{Buffer, Program, ValueId, ValueOp};
+
+impl Plan {
+    /// The plan as a [Mermaid](https://mermaid.js.org) flowchart: the operations of each launch in a box, and the
+    /// tensors and cuts between them. Constants are left out.
+    pub fn mermaid(&self) -> String {
+        let mut lines = vec!["flowchart TD".to_string()];
+        for (position, name) in self.parameter_names.iter().enumerate() {
+            lines.push(format!("  {}[({})]", vertex(Buffer::Parameter(position)), quoted(name)));
+        }
+        for (position, cut) in self.workspace.temporaries().iter().enumerate() {
+            let label = format!("{} {}: {}", spelled(&cut.shape), cut.element, cut.reason);
+            lines.push(format!("  {}[({})]", vertex(Buffer::Temporary(position)), quoted(&label)));
+        }
+        for (number, launch) in (1..).zip(&self.launches) {
+            Drawing { number, program: &launch.program }.draw(&mut lines);
+        }
+        lines.join("\n")
+    }
+}
+
+struct Drawing<'a> {
+    number: usize,
+    program: &'a Program,
+}
+
+impl Drawing<'_> {
+    fn draw(&self, lines: &mut Vec<String>) {
+        let operations: Vec<(ValueId, String)> =
+            self.program.ids().filter_map(|id| Some((id, self.label(id)?))).collect();
+        let mut edges = Vec::new();
+        for &(id, _) in &operations {
+            edges.extend(self.inputs(id).into_iter().map(|input| (input, self.operation(id))));
+        }
+        lines.push(format!("  subgraph launch{0} [\"launch {0}\"]", self.number));
+        lines.extend(operations.iter().map(|(id, label)| format!("    {}[{}]", self.operation(*id), quoted(label))));
+        for (position, store) in self.program.stores.iter().enumerate() {
+            let name = format!("launch{}_store{position}", self.number);
+            lines.push(format!("    {name}[store]"));
+            let values = [store.value].into_iter().chain(store.access.values());
+            edges.extend(values.flat_map(|value| self.sources(value)).map(|source| (source, name.clone())));
+            edges.push((name, vertex(store.access.buffer)));
+        }
+        lines.push("  end".into());
+        edges.sort();
+        edges.dedup();
+        lines.extend(edges.iter().map(|(from, to)| format!("  {from} --> {to}")));
+    }
+
+    /// The text of a value that gets a vertex of its own.
+    fn label(&self, id: ValueId) -> Option<String> {
+        let value = &self.program[id];
+        let name = match &value.op {
+            ValueOp::Constant(_) | ValueOp::Extent(_) | ValueOp::Number(_) => return None,
+            ValueOp::Load(access) => access.values().next().map(|_| "gather".into())?,
+            ValueOp::Coordinate(_) => "position".into(),
+            ValueOp::Accumulator(_) => "mma".into(),
+            ValueOp::Map(op, ..) => format!("{op:?}"),
+            ValueOp::Reduce(reduce) => match reduce.over {
+                Over::Columns => format!("row {:?}", reduce.kind),
+                Over::Rows => format!("column {:?}", reduce.kind),
+                Over::Groups(width) => format!("{:?} of each {width}", reduce.kind),
+            },
+            ValueOp::CheckedIndex { .. } => "check position".into(),
+            ValueOp::SwapColumns(_, width) => format!("swap blocks of {width}"),
+        };
+        Some(format!("{}: {}", name.to_lowercase(), value.element))
+    }
+
+    fn operation(&self, id: ValueId) -> String {
+        format!("launch{}_value{}", self.number, id.0)
+    }
+
+    /// The vertices that stand for a value: its own, its parameter's, or none for a constant.
+    fn sources(&self, id: ValueId) -> Vec<String> {
+        if self.label(id).is_some() { vec![self.operation(id)] } else { self.inputs(id) }
+    }
+
+    /// The vertices that a value is computed from.
+    fn inputs(&self, id: ValueId) -> Vec<String> {
+        let op = &self.program[id].op;
+        let buffers = match *op {
+            ValueOp::Number(parameter) => vec![Buffer::Parameter(parameter)],
+            ValueOp::Load(ref access) => vec![access.buffer],
+            ValueOp::Accumulator(position) => {
+                let products = self.program.accumulators[position].products.iter();
+                let inputs = products.flat_map(|product| product.inputs());
+                inputs
+                    .chain(self.program.groups.iter().map(|groups| &groups.ends))
+                    .map(|access| access.buffer)
+                    .collect()
+            }
+            _ => Vec::new(),
+        };
+        let operands = op.operands().into_iter().flat_map(|operand| self.sources(operand));
+        buffers.into_iter().map(vertex).chain(operands).collect()
+    }
+}
+
+fn vertex(buffer: Buffer) -> String {
+    match buffer {
+        Buffer::Parameter(position) => format!("parameter{position}"),
+        Buffer::Temporary(position) => format!("temporary{position}"),
+    }
+}
+
+/// A label in which no character is markup.
+fn quoted(text: &str) -> String {
+    let escaped = text.chars().map(|letter| match letter {
+        '"' | '#' | '&' | '<' | '>' | '`' | '%' | '\n' => format!("#{};", letter as u32),
+        _ => letter.into(),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
