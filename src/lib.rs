@@ -13,3 +13,18 @@ pub use array::Array;
 pub use compare::{Tolerance, assert_close, first_difference};
 pub use guarded::{Guarded, Placement, poison};
 pub use random::Random;
+
+/// Makes a doctest of each Rust snippet in these pages of the manual.
+macro_rules! manual {
+    ($($page:ident = $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../", $path))]
+        mod $page {}
+    )*};
+}
+
+manual! {
+    language = "docs/language.md",
+    tutorial = "docs/tutorial.md",
+    upstream_names = "docs/upstream-names.md",
+}

@@ -1,5 +1,11 @@
 //! The examples' kernels, and the ready-made ones that no workload uses, compiled for Hopper.
 
+#[path = "../../examples/attention.rs"]
+#[allow(dead_code, reason = "only its kernel is wanted")]
+mod attention;
+#[path = "../../examples/custom_node.rs"]
+#[allow(dead_code, reason = "only its kernel is wanted")]
+mod custom_node;
 #[path = "../../examples/linear_gelu.rs"]
 #[allow(dead_code, reason = "only its kernel is wanted")]
 mod linear_gelu;
@@ -10,9 +16,17 @@ use tile_suite::tests;
 
 use crate::hopper::check;
 
-tests![linear_gelu, ready_made_products, layernorm];
+tests![attention, custom_node, linear_gelu, ready_made_products, layernorm];
 
 const PRODUCT: [(&str, usize); 3] = [("M", 8192), ("N", 3072), ("K", 768)];
+
+fn attention() -> Result<()> {
+    check(&attention::attention::plan(Target::Sm90, &[("H", 32), ("L", 1024), ("D", 128)])?)
+}
+
+fn custom_node() -> Result<()> {
+    check(&custom_node::linear_dropout::plan(Target::Sm90, &PRODUCT)?)
+}
 
 fn linear_gelu() -> Result<()> {
     check(&linear_gelu::linear_gelu::plan(Target::Sm90, &PRODUCT)?)

@@ -1,0 +1,118 @@
+//! Sentence embeddings from a pretrained BERT encoder, with every tensor operation a tile kernel.
+
+mod encoder;
+mod kernels;
+mod weights;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Parser;
+use tile_runtime::prelude::*;
+use tokenizers::EncodeOptions;
+
+use crate::encoder::Batch;
+use crate::weights::{Config, Weights};
+
+/// Embeds sentences, and prints the cosine of each pair.
+#[derive(Parser)]
+struct Options {
+    /// A model's name on the Hugging Face Hub, or a folder that holds its files.
+    #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
+    model: String,
+    /// Keep weights and activations in f16, not f32.
+    #[arg(long)]
+    f16: bool,
+    /// Print the embeddings as JSON instead.
+    #[arg(long)]
+    json: bool,
+    /// Time a batch of made-up tokens instead, such as 64x128 for 64 sentences of 128 tokens. May be repeated.
+    #[arg(long, value_name = "BATCH", value_parser = batch_shape, conflicts_with = "sentences")]
+    time: Vec<[usize; 2]>,
+    /// The sentences to embed.
+    #[arg(required_unless_present = "time")]
+    sentences: Vec<String>,
+}
+
+fn batch_shape(text: &str) -> Result<[usize; 2]> {
+    let (sentences, tokens) = text.split_once('x').context("expected a shape such as 64x128")?;
+    Ok([sentences.parse()?, tokens.parse()?])
+}
+
+fn main() -> Result<()> {
+    let (options, device) = (Options::parse(), Device::best()?);
+    if options.f16 { run::<f16>(&options, &device) } else { run::<f32>(&options, &device) }
+}
+
+fn run<T: Float<Compute = f32>>(options: &Options, device: &Device) -> Result<()> {
+    let read = |name| {
+        let path = model_file(&options.model, name)?;
+        fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
+    };
+    let config: Config = serde_json::from_slice(&read("config.json")?).context("cannot read config.json")?;
+    let weights = Weights::<T>::load(device, config, &read("model.safetensors")?)?;
+    if !options.time.is_empty() {
+        return options.time.iter().try_for_each(|&shape| time(device, &weights, shape));
+    }
+
+    let sentences = tokenize(&read("tokenizer.json")?, &options.sentences)?;
+    let mut batch = Batch::new(device, &weights, &sentences)?;
+    batch.encode(device, &weights)?;
+    if options.json {
+        let embeddings = batch.embeddings.to_vec()?;
+        println!("{}", serde_json::to_string(&embeddings.chunks(weights.config.hidden_size).collect::<Vec<_>>())?);
+        return Ok(());
+    }
+    let mut cosines = device.zeros([sentences.len(); 2])?;
+    kernels::similarities(device, &batch.embeddings, &mut cosines)?;
+    for (row, sentence) in cosines.to_vec()?.chunks(sentences.len()).zip(&options.sentences) {
+        row.iter().for_each(|cosine| print!("{cosine:6.3} "));
+        println!(" {sentence}");
+    }
+    Ok(())
+}
+
+fn model_file(model: &str, name: &str) -> Result<PathBuf> {
+    if Path::new(model).is_dir() {
+        return Ok(Path::new(model).join(name));
+    }
+    let repository = hf_hub::api::sync::ApiBuilder::from_env().build()?.model(model.into());
+    repository.get(name).with_context(|| format!("`{model}` is no folder, and its {name} cannot be downloaded"))
+}
+
+/// Each sentence's tokens, cut short as the model's tokenizer says.
+fn tokenize(definition: &[u8], sentences: &[String]) -> Result<Vec<Vec<i32>>> {
+    let tokenizer = tokenizers::from_bytes(definition).map_err(|error| anyhow!(error))?;
+    let tokens = |sentence: &String| {
+        let encodings =
+            tokenizer.encode(sentence.as_str(), &EncodeOptions::default()).wait().map_err(|error| anyhow!(error))?;
+        Ok(encodings[0].ids().iter().map(|&id| u32::from(id) as i32).collect())
+    };
+    sentences.iter().map(tokens).collect()
+}
+
+/// Prints the median time from the first launch of a pass to the end of its last.
+fn time<T: Float<Compute = f32>>(device: &Device, weights: &Weights<T>, [count, length]: [usize; 2]) -> Result<()> {
+    let most = weights.config.max_position_embeddings;
+    ensure!(length <= most, "this model takes at most {most} tokens");
+    let vocabulary = weights.words.shape()[0];
+    let sentence =
+        |row: usize| (0..length).map(|column| ((row * length + column) * 7919 % vocabulary) as i32).collect();
+    let mut batch = Batch::new(device, weights, &(0..count).map(sentence).collect::<Vec<_>>())?;
+    let mut pass = || -> Result<Duration> {
+        let start = Instant::now();
+        batch.encode(device, weights)?;
+        device.synchronize()?;
+        Ok(start.elapsed())
+    };
+    pass()?;
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while times.len() < 5 || start.elapsed() < Duration::from_millis(500) {
+        times.push(pass()?);
+    }
+    times.sort();
+    println!("{count}x{length} in {} on {device}: {:.3?}", T::TYPE, times[times.len() / 2]);
+    Ok(())
+}

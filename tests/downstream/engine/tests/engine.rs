@@ -1,0 +1,43 @@
+//! Both crates' kernels, on the best device and on buffers and a stream that this crate owns.
+
+use engine::{Blended, accumulate};
+use tile_suite::{Array, Random, Tolerance, assert_close, harness, tests};
+use tiles::{Device, TensorSlice};
+
+type Result = std::result::Result<(), Box<dyn std::error::Error>>;
+
+tests![on_the_best_device];
+
+const X: [usize; 2] = [33, 20];
+const W: [usize; 2] = [17, 20];
+const Y: [usize; 2] = [33, 17];
+
+fn operands() -> (Array, Array) {
+    let mut random = Random::new(1);
+    (random.normal::<f32>(X), random.normal::<f32>(W))
+}
+
+fn run(device: &Device, x: &TensorSlice<f32>, w: &TensorSlice<f32>, y: &mut TensorSlice<f32>) -> tiles::Result<()> {
+    layers::dense::<f32, Blended>(device, x, w, y)?;
+    accumulate(device, x, w, y)
+}
+
+fn check(found: Vec<f32>) {
+    let (x, w) = operands();
+    let expected =
+        x.linear(&w).map(|z| 4.0 * (z / 4.0).tanh() + z.max(0.0).powi(2) + (6.0 * (z / 6.0).tanh()).max(0.0).powi(2));
+    let found = Array::new(Y, found.into_iter().map(f64::from).collect::<Vec<_>>());
+    assert_close(&found, &expected, Tolerance { relative: 1e-5, absolute: 1e-5 }, "y");
+}
+
+fn on_the_best_device() -> Result {
+    let (device, (x, w)) = (Device::best()?, operands());
+    let mut y = device.zeros(Y)?;
+    run(&device, &*x.to_device(&device)?, &*w.to_device(&device)?, &mut y)?;
+    check(y.to_vec()?);
+    Ok(())
+}
+
+fn main() {
+    harness::main(&[], Vec::new())
+}
