@@ -30,9 +30,10 @@ const CALIBRATION: &str = "gemm 4096x4096x4096";
 
 #[derive(Parser)]
 #[command(about = "Times the ready-made kernels on an NVIDIA card, beside cuBLAS")]
+#[command(after_help = format!("Main suites: {}\nOther suites: {}", MAIN_SUITES.join(" "), OTHER_SUITES.join(" ")))]
 struct Options {
-    /// Suites (dense decode ragged fused memory f32 other other_memory other_rows random), whole workloads of any
-    /// shape ("gemm 100x200x304 float16 w_transposed"), or parts of the names in the first six suites
+    /// Suites, whole workloads of any shape ("gemm 100x200x304 float16 w_transposed"), or parts of the names in the
+    /// main suites, which all run by default
     workloads: Vec<String>,
     /// Also times this pipeline, as in "128x192x64,stages=4,cluster=2x1,pingpong"; "a|b" tries both
     #[arg(long)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUmemPool_attribute, CUstreamCaptureMode};
 use cudarc::driver::{CudaGraph, CudaStream, result};
 use tile_runtime::{Argument, Device};
-use tile_suite::workloads::{Buffer, Expected, Operand, Source, Workload};
+use tile_suite::workloads::{Buffer, Expected, Lend, Operand, Source, Workload};
 
 use crate::Result;
 
@@ -14,13 +14,14 @@ const MAX_INPUT_SETS: usize = 64;
 /// A launch takes about this long, however little it does; it bounds the size of a graph.
 const SHORTEST_CALL_MICROSECONDS: f64 = 2.0;
 
-type Set = Vec<Box<dyn Buffer>>;
+/// The inputs of a call, and the address of each that is dense.
+type Inputs = (Vec<Box<dyn Lend>>, Vec<u64>);
 
 pub struct Rotation<'a> {
     pub stream: Arc<CudaStream>,
     workload: &'a Workload,
-    inputs: Vec<Set>,
-    outputs: Vec<Set>,
+    inputs: Vec<Inputs>,
+    outputs: Vec<Vec<Box<dyn Buffer>>>,
     /// For the last call, once it has been needed.
     expected: Option<Vec<Expected>>,
 }
@@ -56,18 +57,18 @@ impl<'a> Rotation<'a> {
     }
 
     fn with_counts(device: &Device, workload: &'a Workload, sets: usize, calls: usize) -> Result<Self> {
-        let allocate = |count, operands: &[Operand]| {
-            let set = |_| operands.iter().map(|operand| operand.allocate(device)).collect();
-            (0..count).map(set).collect::<tile_runtime::Result<Vec<Set>>>()
-        };
-        let (inputs, outputs) = (allocate(sets, &workload.inputs)?, allocate(calls, &workload.outputs)?);
         let stream = stream(device)?;
-        for (number, set) in inputs.iter().enumerate() {
-            for (buffer, source) in set.iter().zip(workload.sources(number)) {
-                fill(&stream, &**buffer, &source)?;
+        let input = |source: &Source| -> Result<(Box<dyn Lend>, u64)> {
+            if source.operand.is_sparse() {
+                return Ok((source.upload(device)?, 0));
             }
-        }
-        Ok(Self { stream, workload, inputs, outputs, expected: None })
+            let buffer = source.operand.zeros(device)?;
+            let (address, bytes) = buffer.memory();
+            fill(&stream, address, bytes, source.period()).map(|()| (buffer as _, address))
+        };
+        let inputs = (0..sets).map(|set| workload.sources(set).iter().map(input).collect()).collect::<Result<_>>()?;
+        let outputs = (0..calls).map(|_| workload.outputs.iter().map(|output| output.zeros(device)).collect());
+        Ok(Self { stream, workload, inputs, outputs: outputs.collect::<tile_runtime::Result<_>>()?, expected: None })
     }
 
     pub fn calls(&self) -> usize {
@@ -81,13 +82,13 @@ impl<'a> Rotation<'a> {
         launch: impl FnOnce(&mut [Argument<'_>]) -> tile_runtime::Result<R>,
     ) -> tile_runtime::Result<R> {
         let set = call % self.inputs.len();
-        self.workload.with_arguments(&mut self.inputs[set], &mut self.outputs[call], launch)
+        self.workload.with_arguments(&mut self.inputs[set].0, &mut self.outputs[call], launch)
     }
 
     /// The addresses of a bare product's `x`, `w` and result.
     pub fn addresses(&self, call: usize) -> [u64; 3] {
-        let inputs = &self.inputs[call % self.inputs.len()];
-        [&inputs[0], &inputs[1], &self.outputs[call][0]].map(|buffer| buffer.memory().0)
+        let (_, inputs) = &self.inputs[call % self.inputs.len()];
+        [inputs[0], inputs[1], self.outputs[call][0].memory().0]
     }
 
     /// A graph of what `launch` queues for each call in turn.
@@ -116,12 +117,10 @@ impl<'a> Rotation<'a> {
     }
 }
 
-/// Uploads one period of `source`, then doubles it on the device until the buffer is full.
-fn fill(stream: &CudaStream, buffer: &dyn Buffer, source: &Source) -> Result<()> {
-    let (address, bytes) = buffer.memory();
-    let (tail, head) = source.pool.bytes.split_at(source.start * source.operand.element.bytes());
+/// Uploads one period to a buffer, then doubles it on the device until the buffer is full.
+fn fill(stream: &CudaStream, address: u64, bytes: usize, period: [&[u8]; 2]) -> Result<()> {
     let mut filled = 0;
-    for part in [head, tail] {
+    for part in period {
         let part = &part[..part.len().min(bytes - filled)];
         // SAFETY: the range is in the buffer, and pools are never freed.
         unsafe { result::memcpy_htod_async(address + filled as u64, part, stream.cu_stream())? };

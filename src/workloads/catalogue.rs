@@ -21,12 +21,13 @@ struct Kind {
 fn kind(name: &str, types: &str) -> Option<Kind> {
     const PRODUCT: &[&str] = &["M", "N", "K"];
     macro_rules! kind {
-        ($name:ident<$($type:ty),+>, $axes:expr $(, $number:expr)*) => {
+        ($name:ident<$($type:ty),+>, $($rest:tt)*) => { kind!($name<$($type),+> as $name, $($rest)*) };
+        ($name:ident<$($type:ty),+> as $reference:ident, $axes:expr $(, $number:expr)*) => {
             Kind {
                 kernel: kernels::$name::kernel::<$($type),+>(),
                 axes: $axes,
                 numbers: &[$($number),*],
-                reference: references::$name,
+                reference: references::$reference,
             }
         };
     }
@@ -44,6 +45,15 @@ fn kind(name: &str, types: &str) -> Option<Kind> {
         ("cross_entropy", "bfloat16") => kind!(cross_entropy<bf16>, &["M", "V", "K"]),
         ("nearest_centroid", "bfloat16") => kind!(nearest_centroid<bf16>, PRODUCT),
         ("rbf", "bfloat16") => kind!(rbf<bf16>, PRODUCT, RBF_GAMMA),
+        ("sparse", "bfloat16") => kind!(sparse_gemm<bf16> as gemm, PRODUCT),
+        ("sparse_swiglu", "bfloat16") => kind!(sparse_swiglu<bf16> as swiglu, PRODUCT),
+        ("fp8_rowwise", "bfloat16") => kind!(fp8_rowwise<bf16> as row_scaled, PRODUCT),
+        ("fp8_rowwise_fast", "bfloat16") => kind!(fp8_rowwise_fast<bf16> as row_scaled, PRODUCT),
+        ("fp8_block_scaled", "bfloat16") => kind!(fp8_block_scaled<bf16>, PRODUCT),
+        ("int8_dequant", "bfloat16") => kind!(int8_dequant<bf16> as row_scaled, PRODUCT),
+        ("moe_swiglu", "bfloat16") => kind!(moe_swiglu<bf16>, PRODUCT),
+        ("experts", "bfloat16") => kind!(experts<bf16>, PRODUCT),
+        ("grouped_gemm", "bfloat16") => kind!(grouped_gemm<bf16>, PRODUCT),
         ("transpose", "int8") => kind!(transpose<i8>, &["B", "M", "N"]),
         ("transpose", "bfloat16") => kind!(transpose<bf16>, &["B", "M", "N"]),
         ("transpose", "float16") => kind!(transpose<f16>, &["B", "M", "N"]),
@@ -63,7 +73,7 @@ fn kind(name: &str, types: &str) -> Option<Kind> {
 }
 
 impl Workload {
-    /// The workload `KIND EXTENTS [TYPES] [PARAMETER_transposed…]`, such as `gemm 64x128x32 float16 w_transposed`.
+    /// The workload `KIND [EXPERTSe] EXTENTS [TYPES] [PARAMETER_transposed…]`, such as `gemm 64x128x32 float16 w_transposed`.
     ///
     /// A product's extents are M×N×K, and in a gated one N counts gate and up together. The type is `bfloat16` unless
     /// it is given.
@@ -72,7 +82,9 @@ impl Workload {
     }
 
     fn parse(name: &str) -> Result<Self, Box<dyn std::error::Error>> {
-        let words: Vec<&str> = name.split_whitespace().collect();
+        let mut words: Vec<&str> = name.split_whitespace().collect();
+        let experts = words.get(1).and_then(|word| word.strip_suffix('e')?.parse::<usize>().ok()).filter(|&e| e > 0);
+        experts.inspect(|_| _ = words.remove(1));
         let &[kind_name, extents, ref options @ ..] = &words[..] else { Err("it needs a kind and extents")? };
         let transposed: Vec<&str> = options.iter().filter_map(|word| word.strip_suffix("_transposed")).collect();
         let types = options.iter().find(|word| !word.ends_with("_transposed")).unwrap_or(&"bfloat16");
@@ -89,27 +101,43 @@ impl Workload {
         if extents.len() != axes.len() || extents.contains(&0) {
             Err(format!("it needs the extents {}, none of them 0", axes.join("x")))?;
         }
-        let named: Vec<_> = axes.iter().copied().zip(extents.iter().copied()).collect();
+        let mut named: Vec<_> = axes.iter().copied().zip(extents.iter().copied()).collect();
+        named.extend(experts.map(|experts| ("E", experts)));
+        named.extend(graph.axis_names.iter().find(|axis| *axis == "Tokens").map(|_| ("Tokens", extents[0])));
         let layouts = Problem::dense(graph, Target::Cpu, &named)?.tensors;
 
         let depth = graph.axis_names.iter().position(|axis| axis == "K").map(Axis::Named);
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for (parameter, layout) in graph.tensors().zip(layouts) {
             let is_weight = !inputs.is_empty() && parameter.shape.last() == depth.as_ref();
-            let fill = match parameter.element {
-                ElementType::I64 => Fill::Indices(extents[1]),
-                _ => Fill::Normal { fan_in: if is_weight { extents[2] } else { 1 } },
+            let fill = match parameter.name.as_str() {
+                "target" => Fill::Indices(extents[1]),
+                "rows" => Fill::Indices(extents[0]),
+                "ends" => Fill::Ends { groups: layout.shape[0], rows: extents[0] },
+                _ => {
+                    let fan_in = if is_weight && parameter.element.bytes() > 1 { extents[2] } else { 1 };
+                    Fill::Normal { fan_in, pruned: parameter.role == Role::Sparse }
+                }
             };
             let transposed = transposed.contains(&parameter.name.as_str());
-            if transposed && (parameter.role != Role::In || parameter.shape.last() != depth.as_ref()) {
+            if transposed
+                && (parameter.role != Role::In || layout.shape.len() != 2 || parameter.shape.last() != depth.as_ref())
+            {
                 Err("only a product's operands can be transposed")?;
             }
             let operand = Operand { element: parameter.element, shape: layout.shape, transposed, fill };
-            if parameter.role == Role::In { inputs.push(operand) } else { outputs.push(operand) }
+            if parameter.role == Role::Out { outputs.push(operand) } else { inputs.push(operand) }
         }
         if inputs.iter().filter(|input| input.transposed).count() != transposed.len() {
             Err("it transposes a parameter that the kernel does not have")?;
         }
-        Ok(Self { name: name.into(), kernel, inputs, outputs, product, numbers: numbers.to_vec(), reference })
+        let slack = match inputs[0].element {
+            // Hopper's tensor cores keep about 14 bits of an FP8 sum until it is promoted.
+            ElementType::F8E4M3 if kind_name.ends_with("_fast") => 1e-1,
+            ElementType::F8E4M3 => 1e-2,
+            _ if axes.contains(&"K") || matches!(kind_name, "rmsnorm" | "softmax") => 1e-3,
+            _ => 0.0,
+        };
+        Ok(Self { slack, name: name.into(), kernel, inputs, outputs, product, numbers: numbers.to_vec(), reference })
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A workload is made from its name, such as `bias_gelu 8192x3072x768`, so any shape can be timed or tested.
 
+mod buffers;
 mod catalogue;
 mod data;
 mod references;
@@ -9,7 +10,9 @@ mod suites;
 
 use std::ops::Range;
 
-pub use data::{Buffer, Loan, POOL_LENGTH, Pool, Source};
+pub use buffers::{Buffer, Lend, Loan};
+use data::Fill;
+pub use data::Source;
 pub use suites::{MAIN_SUITES, OTHER_SUITES, suite};
 use tile_runtime::element::{ElementType, Number};
 use tile_runtime::graph::Role;
@@ -39,6 +42,8 @@ pub struct Workload {
     pub product: Option<[usize; 3]>,
     numbers: Vec<f64>,
     reference: Reference,
+    /// The error that its sums may have, as a share of a typical result.
+    slack: f64,
 }
 
 /// The right values of a small part of each output, given the inputs and which part.
@@ -54,14 +59,6 @@ pub struct Operand {
     /// Whether it is a matrix that is stored by columns.
     pub transposed: bool,
     fill: Fill,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Fill {
-    /// Normal values with a variance of `1 / fan_in`, or bytes drawn evenly.
-    Normal { fan_in: usize },
-    /// Integers below this.
-    Indices(usize),
 }
 
 /// A place along an axis, from 0 for its first entry to 1 for its last.
@@ -94,13 +91,24 @@ impl Operand {
         self.shape.iter().product()
     }
 
+    /// Whether it is stored with 2:4 compression.
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.fill, Fill::Normal { pruned: true, .. })
+    }
+
     /// The size in memory.
     pub fn bytes(&self) -> usize {
-        self.elements() * self.element.bytes()
+        let dense = self.elements() * self.element.bytes();
+        if self.is_sparse() { dense / 2 + self.elements() / 8 } else { dense }
     }
 
     fn layout(&self) -> TensorLayout {
-        let mut layout = TensorLayout::dense(&self.shape).expect("the catalogue refuses huge extents");
+        let layout = if self.is_sparse() {
+            TensorLayout::sparse(&self.shape, self.element)
+        } else {
+            TensorLayout::dense(&self.shape)
+        };
+        let mut layout = layout.expect("the catalogue refuses huge extents");
         if self.transposed {
             layout.strides = vec![1, self.shape[0]];
         }
@@ -118,7 +126,12 @@ impl Workload {
     pub fn floor_microseconds(&self) -> f64 {
         let flops =
             self.product.map_or(0.0, |extents| 2.0 * extents.map(|extent| extent as f64).iter().product::<f64>());
-        let rate = if self.inputs[0].element == ElementType::F32 { F32_FLOPS } else { TENSOR_CORE_FLOPS };
+        let dense_rate = match self.inputs[0].element.bytes() {
+            1 => 2.0 * TENSOR_CORE_FLOPS,
+            2 => TENSOR_CORE_FLOPS,
+            _ => F32_FLOPS,
+        };
+        let rate = if self.inputs.iter().any(Operand::is_sparse) { 2.0 * dense_rate } else { dense_rate };
         let bytes: usize = self.inputs.iter().chain(&self.outputs).map(Operand::bytes).sum();
         1e6 * f64::max(flops / rate, bytes as f64 / MEMORY_BYTES_PER_SECOND)
     }
@@ -132,11 +145,13 @@ impl Workload {
     /// Lends `call` the kernel's arguments, made of these tensors.
     pub fn with_arguments<R>(
         &self,
-        inputs: &mut [Box<dyn Buffer>],
+        inputs: &mut [Box<dyn Lend>],
         outputs: &mut [Box<dyn Buffer>],
         call: impl FnOnce(&mut [Argument<'_>]) -> Result<R>,
     ) -> Result<R> {
-        let buffers = inputs.iter_mut().chain(outputs).zip(self.inputs.iter().chain(&self.outputs));
+        let outputs = outputs.iter_mut().map(|output| &mut **output as &mut dyn Lend);
+        let buffers =
+            inputs.iter_mut().map(|input| &mut **input).chain(outputs).zip(self.inputs.iter().chain(&self.outputs));
         let mut loans = buffers.map(|(buffer, operand)| buffer.lend(operand)).collect::<Result<Vec<_>>>()?;
         let (mut loans, mut numbers) = (loans.iter_mut(), self.numbers.iter());
         let arguments = self.kernel.graph().parameters.iter().map_while(|parameter| match parameter.role {
@@ -160,8 +175,7 @@ impl Workload {
             // Sums in f32 err in proportion to their terms, not to a result that may have cancelled.
             let all = expected.iter().filter(|other| other.output == *output).flat_map(|other| &other.values);
             let typical = (all.clone().map(|value| value * value).sum::<f64>() / all.count() as f64).sqrt();
-            let sums = self.product.is_some() || element.is_narrow_float();
-            let tolerance = Tolerance::ulp(element).plus(if sums && element.is_float() { 1e-3 * typical } else { 0.0 });
+            let tolerance = Tolerance::ulp(element).plus(if element.is_float() { self.slack * typical } else { 0.0 });
             let [found, values] = [found, values.clone()].map(|values| Array::new([values.len()], values));
             if let Some(difference) = first_difference(&found, &values, tolerance) {
                 return Ok(Some(format!("output {output}, from element {start}: {difference}")));

@@ -44,9 +44,13 @@ fn gelu_tanh(x: f64) -> f64 {
     0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
 
+fn gating(gate: f64, up: f64) -> f64 {
+    gate / (1.0 + (-gate).exp()) * up
+}
+
 fn gated(inputs: &[Source], sample: Sample) -> (usize, Vec<f64>) {
     let ((row, gate), (_, up)) = (product(&inputs[0], &inputs[1], sample), product(&inputs[0], &inputs[2], sample));
-    (row, zip(&gate, &up, |gate, up| gate / (1.0 + (-gate).exp()) * up))
+    (row, zip(&gate, &up, gating))
 }
 
 pub fn gemm(inputs: &[Source], sample: Sample) -> Vec<Expected> {
@@ -124,6 +128,45 @@ pub fn nearest_centroid(inputs: &[Source], sample: Sample) -> Vec<Expected> {
 pub fn rbf(inputs: &[Source], sample: Sample) -> Vec<Expected> {
     let (row, z) = product(&inputs[0], &inputs[1], sample);
     rows(row, [zip(&inputs[3].row(0), &z, |yy, z| (-RBF_GAMMA * (inputs[2].at(row) + yy - 2.0 * z)).exp())])
+}
+
+pub fn row_scaled(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let (row, z) = product(&inputs[0], &inputs[1], sample);
+    rows(row, [zip(&z, &inputs[3].row(0), |z, scale| z * inputs[2].at(row) * scale)])
+}
+
+pub fn fp8_block_scaled(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let (w, row) = (&inputs[1], sample.of(inputs[0].rows()));
+    let (x, x_scales) = (inputs[0].row(row), inputs[2].row(row));
+    let block = |block: usize| {
+        let scales = zip(&x_scales, &inputs[3].row(block), |x, w| x * w);
+        let scaled: Vec<f64> = x.iter().enumerate().map(|(k, x)| x * scales[k / GROUP]).collect();
+        w.times(&scaled, block * GROUP..w.rows().min((block + 1) * GROUP))
+    };
+    rows(row, [(0..inputs[3].rows()).flat_map(block).collect()])
+}
+
+/// `x` times the weights of the group that `row` is in; zeros past the last group.
+fn grouped(x: &[f64], w: &Source, ends: &Source, row: usize) -> Vec<f64> {
+    let n = w.operand.shape[1];
+    let group = ends.row(0).iter().position(|&end| row < end as usize);
+    group.map_or(vec![0.0; n], |group| w.times(x, group * n..(group + 1) * n))
+}
+
+pub fn grouped_gemm(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let row = sample.of(inputs[0].rows());
+    rows(row, [grouped(&inputs[0].row(row), &inputs[1], &inputs[2], row)])
+}
+
+pub fn experts(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let row = sample.of(inputs[1].columns());
+    rows(row, [grouped(&inputs[0].row(inputs[1].at(row) as usize), &inputs[3], &inputs[2], row)])
+}
+
+pub fn moe_swiglu(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let row = sample.of(inputs[0].rows());
+    let [gate, up] = [1, 2].map(|weights| grouped(&inputs[0].row(row), &inputs[weights], &inputs[3], row));
+    rows(row, [zip(&gate, &up, gating)])
 }
 
 pub fn transpose(inputs: &[Source], sample: Sample) -> Vec<Expected> {

@@ -5,7 +5,8 @@ use rand::Rng;
 use crate::Random;
 
 /// The suites that have targets to meet.
-pub const MAIN_SUITES: &[&str] = &["dense", "decode", "ragged", "fused", "memory", "f32"];
+pub const MAIN_SUITES: &[&str] =
+    &["dense", "decode", "ragged", "fused", "sparse", "quantized", "grouped", "memory", "f32"];
 /// The suites of shapes that nothing was tuned on.
 pub const OTHER_SUITES: &[&str] = &["other", "other_memory", "other_rows", "random"];
 
@@ -31,6 +32,23 @@ pub fn suite(name: &str) -> Option<Vec<String>> {
             kind("cross_entropy", "8192x50257x768, 4096x128256x2048"),
             kind("nearest_centroid", "262144x1024x128"),
             kind("rbf", "16384x16384x64"),
+        ]
+        .concat(),
+        "sparse" => {
+            [kind("sparse", "8192x8192x8192, 4096x14336x4096, 16x14336x4096"), kind("sparse_swiglu", "8192x16384x2048")]
+                .concat()
+        }
+        "quantized" => [
+            kind("fp8_rowwise", "8192x8192x8192, 4096x14336x4096, 16x14336x4096"),
+            ["fp8_rowwise_fast", "int8_dequant", "fp8_block_scaled"]
+                .map(|kind| format!("{kind} 4096x14336x4096"))
+                .into(),
+        ]
+        .concat(),
+        "grouped" => [
+            kind("moe_swiglu", "64e 32768x1536x2048, 8e 8192x8192x4096"),
+            // The same product with and without a gather.
+            ["grouped_gemm", "experts"].map(|kind| format!("{kind} 64e 32768x1536x2048")).into(),
         ]
         .concat(),
         "memory" => [

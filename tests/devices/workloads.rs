@@ -2,9 +2,9 @@
 
 use tile_runtime::Device;
 use tile_suite::device_tests;
-use tile_suite::workloads::{Operand, Source, Workload};
+use tile_suite::workloads::Workload;
 
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 macro_rules! workloads {
     ($($test:ident = $name:literal,)*) => {
@@ -27,6 +27,15 @@ workloads! {
     cross_entropy = "cross_entropy 140x777x72",
     nearest_centroid = "nearest_centroid 300x520x64",
     rbf = "rbf 200x328x64",
+    sparse = "sparse 72x264x256",
+    sparse_swiglu = "sparse_swiglu 72x400x128",
+    fp8_rowwise = "fp8_rowwise 136x200x400",
+    fp8_rowwise_fast = "fp8_rowwise_fast 136x200x400",
+    fp8_block_scaled = "fp8_block_scaled 136x200x400",
+    int8_dequant = "int8_dequant 136x200x400",
+    moe_swiglu = "moe_swiglu 5e 333x272x72",
+    grouped_gemm = "grouped_gemm 3e 200x136x72",
+    experts = "experts 3e 200x136x72",
     transpose = "transpose 3x49x130 float16",
     add = "add 10001 int8+int8",
     rmsnorm = "rmsnorm 37x1000",
@@ -34,16 +43,10 @@ workloads! {
 }
 
 pub fn run(device: &Device, workload: &Workload) -> Result<()> {
-    let filled = |operand: &Operand, source: Option<&Source>| {
-        let mut buffer = operand.allocate(device)?;
-        buffer.write(source).map(|()| buffer)
-    };
-    let mut inputs = Vec::new();
-    for source in workload.sources(0) {
-        inputs.push(filled(&source.operand, Some(&source))?);
-    }
-    let mut outputs =
-        workload.outputs.iter().map(|output| filled(output, None)).collect::<tile_runtime::Result<Vec<_>>>()?;
+    let mut inputs: Vec<_> =
+        workload.sources(0).iter().map(|source| source.upload(device)).collect::<Result<_, _>>()?;
+    let mut outputs: Vec<_> =
+        workload.outputs.iter().map(|output| output.poisoned(device)).collect::<Result<_, _>>()?;
     let expected = workload.expected(0);
     assert!(workload.check(&outputs, &expected)?.is_some(), "outputs that were not written pass the check");
     workload.with_arguments(&mut inputs, &mut outputs, |arguments| workload.kernel.launch(device, arguments))?;

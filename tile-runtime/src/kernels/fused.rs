@@ -25,6 +25,17 @@ pub fn swiglu<T: Float, M: Dim, N: Dim, K: Dim>(
     y.store((mma(x, gate.t()).then(Silu) * mma(x, up.t())).cast());
 }
 
+/// [`swiglu()`] with 2:4 sparse weights.
+#[tile_kernel]
+pub fn sparse_swiglu<T: Float, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    gate: Sparse<T, (N, K)>,
+    up: Sparse<T, (N, K)>,
+    y: Out<T, (M, N)>,
+) {
+    y.store((mma(x.tiles(), gate.tiles().t()).then(Silu) * mma(x.tiles(), up.tiles().t())).cast());
+}
+
 /// [`swiglu()`], quantised to FP8 with one scale for each 128 columns: the result is `y * scales`.
 #[tile_kernel]
 pub fn swiglu_fp8<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(

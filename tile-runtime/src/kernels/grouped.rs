@@ -25,3 +25,14 @@ pub fn moe_swiglu<T: Float, M: Dim, E: Dim, N: Dim, K: Dim>(
 ) {
     y.store((mma(x, gate.by_group(ends).t()).then(Silu) * mma(x, up.by_group(ends).t())).cast());
 }
+
+/// `y = x · w[e]ᵀ`, for rows that are already sorted by expert.
+#[tile_kernel]
+pub fn grouped_gemm<T: Float, M: Dim, E: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    w: In<T, (E, N, K)>,
+    ends: In<i32, (E,)>,
+    y: Out<T, (M, N)>,
+) {
+    y.store(mma(x, w.by_group(ends).t()).cast());
+}

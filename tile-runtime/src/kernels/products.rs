@@ -45,3 +45,9 @@ pub fn linear_gelu<T: Float, M: Dim, N: Dim, K: Dim>(
 ) {
     mma(x, w.t()).then(epilogue_chain![Add(bias), Gelu, Store(y)]);
 }
+
+/// `y = x · wᵀ`, for 2:4 sparse weights.
+#[tile_kernel]
+pub fn sparse_gemm<T: Float, M: Dim, N: Dim, K: Dim>(x: In<T, (M, K)>, w: Sparse<T, (N, K)>, y: Out<T, (M, N)>) {
+    y.store(mma(x.tiles(), w.tiles().t()).cast());
+}
