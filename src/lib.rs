@@ -5,6 +5,7 @@ mod array;
 mod compare;
 mod guarded;
 pub mod harness;
+pub mod instructions;
 mod random;
 pub mod workloads;
 

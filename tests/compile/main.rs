@@ -3,8 +3,10 @@
 mod cache;
 mod examples;
 mod hopper;
+mod multistage;
+mod ready_made;
 mod reports;
 
 fn main() {
-    tile_suite::harness::main(&[], hopper::trials())
+    tile_suite::harness::main(&[], [hopper::trials(), multistage::trials()].into_iter().flatten().collect())
 }

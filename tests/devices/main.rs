@@ -9,6 +9,7 @@ mod iterator;
 mod kernels;
 mod language;
 mod launches;
+mod multistage;
 mod nodes;
 mod products;
 mod rows;

@@ -2,8 +2,12 @@
 
 mod diagram;
 mod drivers;
+mod amd_tables;
+mod emulator;
 mod iterator;
 mod recording;
+mod selectors;
+mod sparse;
 mod views;
 
 fn main() {

@@ -19,6 +19,7 @@ mod tensor;
 
 pub use cudarc;
 pub use device::Device;
+pub use emulate::Emulation;
 pub use error::{Error, Result};
 pub use launch::{Argument, Kernel, Prepared, Progress, Recording, Tuning};
 pub use tensor::{Lease, SparseTensor, Tensor, TensorSlice, View, ViewMut};

@@ -5,6 +5,10 @@
 
 namespace tile {
 
+// Moved as a native vector, because the compiler would split a struct into words or keep it in scratch memory.
+template <int BYTES>
+using NativeWords = u32 __attribute__((ext_vector_type(BYTES / 4)));
+
 // A lane reads 16 bytes of A at once, which feed `PACK` instructions. That permutes K, and alike in both operands.
 template <class Instruction, int UNIT_, int PACK>
 struct Mfma {
@@ -28,7 +32,10 @@ struct Mfma {
             held = {};
             held.template load<RAGGED>(from, bytes / SIZE);
         }
-        TILE_DEVICE void finish(u32 to) { *reinterpret_cast<Chunk*>(shared_memory() + to) = held; }
+
+        TILE_DEVICE void finish(u32 to) {
+            *reinterpret_cast<NativeWords<BYTES>*>(shared_memory() + to) = __builtin_bit_cast(NativeWords<BYTES>, held);
+        }
     };
 
     TILE_DEVICE static void commit() {}
@@ -42,8 +49,8 @@ struct Mfma {
         TILE_UNROLL for (int word = 0; word < WORDS; word += Tile::K_MAJOR ? 4 : 1) {
             if constexpr (Tile::K_MAJOR) {
                 const u8* place = shared_memory() + Tile::moved(own, Tile::at(position, depth + 4 * word));
-                const Vector<u32, 4> chunk = *reinterpret_cast<const Vector<u32, 4>*>(place);
-                TILE_UNROLL for (int n = 0; n < 4; ++n) unit.word[word + n] = chunk.words[n];
+                const auto chunk = *reinterpret_cast<const NativeWords<16>*>(place);
+                TILE_UNROLL for (int n = 0; n < 4; ++n) unit.word[word + n] = chunk[n];
             } else {
                 unit.word[word] = Tile::gather(own, position, depth + 4 * word);
             }

@@ -62,9 +62,7 @@ impl Planner<'_> {
             return multistage::plan(self, &program);
         }
         if let Some(selection) = pinned {
-            program
-                .products()
-                .try_for_each(|product| selection.check_operands([product.left.element, product.right.element]))?;
+            multistage::check_pinned(selection, &program, self.problem)?;
         }
         if self.problem.target == Target::Sm90 && !program.accumulators.is_empty() && hopper::accepts(&program) {
             return hopper::plan(self, &program);

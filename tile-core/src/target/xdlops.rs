@@ -40,6 +40,11 @@ pub struct Xdlops {
 }
 
 impl Xdlops {
+    /// The traits of an instruction, if it is AMD's.
+    pub const fn of(instruction: Instruction) -> Option<Self> {
+        if instruction.family.is_amd() { Some(Self::new(instruction)) } else { None }
+    }
+
     pub(crate) const fn new(instruction: Instruction) -> Self {
         let Instruction { m, n, .. } = instruction;
         let group_size = if matches!(instruction.sum(), ElementType::F64) { 1 } else { 4 };

@@ -39,6 +39,12 @@ struct Described {
         }
     }
 
+    std::string bytes(u32 first, u32 count, u32 depth) const {
+        std::string all;
+        read(first, count, depth, [&](const u8* piece, u32, u32) { all.append(reinterpret_cast<const char*>(piece), 16); });
+        return all;
+    }
+
     // The values, as `[k][position]`.
     std::vector<double> values(u32 first, u32 count, u32 depth) const {
         std::vector<double> all(depth * count);
@@ -94,10 +100,9 @@ static void any_wgmma(const char* name, Issued issued, u64 a_descriptor, u64 b_d
         std::vector<void*> accumulators(32);
         for (u32 lane = 0; lane < 32; ++lane) accumulators[lane] = of(lane).d;
 
-        self->warp->products.open.push_back([=, sums = std::move(sums), format = ptx_format(d_type)] {
-            // The operands must stay as they are until now.
-            a.read(first_row, 16, k / sparsity, [](auto...) {});
-            b.read(0, n, k, [](auto...) {});
+        const auto operands = [=] { return a.bytes(first_row, 16, k / sparsity) + b.bytes(0, n, k); };
+        self->warp->products.open.push_back([=, sums = std::move(sums), at_issue = operands(), format = ptx_format(d_type)] {
+            if (operands() != at_issue) fail("missing wait: an operand of wgmma is overwritten before its group is waited for");
             for (u32 lane = 0; lane < 32; ++lane) {
                 if (!scale_d) memset(accumulators[lane], 0, n / 2 * bytes_of(format));
                 for (u32 e = 0; e < n / 2; ++e) {

@@ -6,10 +6,8 @@
 
 mod function;
 mod memory;
-#[cfg(test)]
-mod tests;
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use function::Emulated;
@@ -44,35 +42,43 @@ const MACHINE: &str = joined!(
     "machine/main.cpp"
 );
 
-/// What watches a kernel's accesses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Watcher {
-    /// The machine itself, through the calls that clang inserts for ThreadSanitizer and for alignment.
-    Machine,
-    AddressSanitizer,
+/// Options for [`Device::emulated_with`].
+#[derive(Clone, Default)]
+pub struct Emulation {
+    address_sanitizer: bool,
+    edit: Option<Arc<Edit>>,
 }
 
-impl Watcher {
-    fn machine_options(self) -> &'static [&'static str] {
-        match self {
-            Self::Machine => &["-O2"],
-            Self::AddressSanitizer => &["-O1", "-fsanitize=address"],
-        }
+type Edit = dyn Fn(&str) -> String + Send + Sync;
+
+impl Emulation {
+    /// Has AddressSanitizer watch the accesses in place of the emulator. It also sees overruns of a thread's own
+    /// arrays, and prints source lines; it does not look for missing barriers.
+    pub fn address_sanitizer(self) -> Self {
+        Self { address_sanitizer: true, ..self }
     }
 
-    fn kernel_options(self) -> &'static [&'static str] {
-        match self {
-            Self::Machine => &[
-                "-fsanitize=thread,alignment",
-                "-fno-sanitize-recover=alignment",
-                "-fno-sanitize-thread-atomics",
-                "-fno-sanitize-thread-func-entry-exit",
-            ],
-            Self::AddressSanitizer => &["-fsanitize=address", "-gline-tables-only"],
-        }
+    /// Runs `edit(source)` in place of each kernel's source, to try a change to generated code.
+    pub fn edit(self, edit: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        Self { edit: Some(Arc::new(edit)), ..self }
+    }
+
+    fn machine_options(&self) -> &'static [&'static str] {
+        if self.address_sanitizer { &["-O1", "-fsanitize=address"] } else { &["-O2"] }
+    }
+
+    fn kernel_options(&self) -> &'static [&'static str] {
+        if self.address_sanitizer { &["-fsanitize=address", "-gline-tables-only"] } else { WATCHED_OPTIONS }
     }
 }
 
+/// These make clang insert a call at each access, which the machine answers in place of the sanitizers' libraries.
+const WATCHED_OPTIONS: &[&str] = &[
+    "-fsanitize=thread,alignment",
+    "-fno-sanitize-recover=alignment",
+    "-fno-sanitize-thread-atomics",
+    "-fno-sanitize-thread-func-entry-exit",
+];
 const LANGUAGE_OPTIONS: &[&str] = &["-std=c++20", "-w", "-x", "c++"];
 /// A kernel runs for less time than optimising it would take.
 const LIBRARY_OPTIONS: &[&str] =
@@ -80,27 +86,34 @@ const LIBRARY_OPTIONS: &[&str] =
 
 struct Emulator {
     target: Target,
-    watcher: Watcher,
+    options: Emulation,
     machine: Arc<Artifact>,
 }
 
-impl Emulator {
-    fn new(target: Target, watcher: Watcher) -> Result<Self> {
-        if target == Target::Cpu {
-            return Err(Error::unsupported("emulating the CPU", "use `Device::cpu()`"));
-        }
-        let options = [LANGUAGE_OPTIONS, watcher.machine_options(), &["-rdynamic", "-ldl"]].concat();
-        Ok(Self { target, watcher, machine: Clang::find()?.build("the emulator", MACHINE, &options)?.into() })
+type Card = (Arc<Context>, Memory);
+
+fn card(target: Target, options: Emulation) -> Result<Card> {
+    let mut limits = target.limits();
+    match target {
+        Target::Cpu => return Err(Error::unsupported("emulating the CPU", "use `Device::cpu()`")),
+        // The first architecture with every instruction that this pipeline can use.
+        Target::Sm80 => limits.compute_capability = 89,
+        _ => {}
     }
+    let flags = [LANGUAGE_OPTIONS, options.machine_options(), &["-rdynamic", "-ldl"]].concat();
+    let machine = Clang::find()?.build("the emulator", MACHINE, &flags)?.into();
+    let loader = Box::new(Emulator { target, options, machine });
+    Ok((Context::new(format!("an emulated {target:?}"), target, limits, Some(loader)).into(), Memory::default()))
 }
 
 impl Loader for Emulator {
     fn load(&self, kernel: &DeviceKernel) -> Result<Box<dyn Function>> {
         let DeviceKernel { entry, source, .. } = kernel;
-        let file = compile::dump(entry, source, "cpp")?;
+        let source = self.options.edit.as_ref().map_or_else(|| source.clone(), |edit| edit(source));
+        let file = compile::dump(entry, &source, "cpp")?;
         let call = format!("extern \"C\" void emulated_entry(const tile::Arguments* args) {{ {entry}(*args); }}");
         let source = format!("{PRELUDE}#line 1 \"{file}\"\n{source}\n{call}\n");
-        let options = [LANGUAGE_OPTIONS, LIBRARY_OPTIONS, self.watcher.kernel_options()].concat();
+        let options = [LANGUAGE_OPTIONS, LIBRARY_OPTIONS, self.options.kernel_options()].concat();
         let library = Clang::find()?.build(entry, &source, &options)?;
         Ok(Box::new(Emulated::new(kernel, self.target, self.machine.clone(), library)))
     }
@@ -112,33 +125,17 @@ impl Device {
     /// It runs the source that the card would run. An overrun, a misaligned access, a missing barrier or a deadlock
     /// fails the launch with [`Error::Emulation`]. It tells nothing of speed.
     pub fn emulated(target: Target) -> Result<Self> {
-        open(target, Watcher::Machine)
+        static CARDS: LazyLock<Mutex<HashMap<Target, Card>>> = LazyLock::new(Mutex::default);
+        let (context, memory) = match CARDS.lock().entry(target) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(card(target, Emulation::default())?).clone(),
+        };
+        Ok(Self::new(context, Box::new(memory)))
     }
 
-    /// Like [`emulated`](Self::emulated), but AddressSanitizer watches the accesses in place of the emulator. It also
-    /// sees overruns of a thread's own arrays, and prints source lines; it does not look for missing barriers.
-    pub fn emulated_with_address_sanitizer(target: Target) -> Result<Self> {
-        open(target, Watcher::AddressSanitizer)
+    /// Like [`emulated`](Self::emulated), with options. Each call gives a card of its own.
+    pub fn emulated_with(target: Target, options: Emulation) -> Result<Self> {
+        let (context, memory) = card(target, options)?;
+        Ok(Self::new(context, Box::new(memory)))
     }
-}
-
-fn open(target: Target, watcher: Watcher) -> Result<Device> {
-    type Card = (Arc<Context>, Memory);
-    static CARDS: LazyLock<Mutex<HashMap<(Target, Watcher), Card>>> = LazyLock::new(Mutex::default);
-
-    let mut cards = CARDS.lock();
-    let (context, memory) = match cards.get(&(target, watcher)) {
-        Some(card) => card.clone(),
-        None => {
-            let loader = Box::new(Emulator::new(target, watcher)?);
-            let mut limits = target.limits();
-            if target == Target::Sm80 {
-                // The first architecture with every instruction that this pipeline can use.
-                limits.compute_capability = 89;
-            }
-            let context = Context::new(format!("an emulated {target:?}"), target, limits, Some(loader));
-            cards.entry((target, watcher)).or_insert((context.into(), Memory::default())).clone()
-        }
-    };
-    Ok(Device::new(context, Box::new(memory)))
 }

@@ -179,9 +179,8 @@ pub fn slice_bytes(schedule: &Schedule) -> u32 {
 /// Where the sums of a tile are.
 fn layout(schedule: &Schedule) -> Layout {
     use Holder::{Lane, Register, Warp};
-    let unit = if schedule.instruction.family.is_amd() {
-        let Xdlops { group_size, num_input_blks, num_groups_per_blk, n_per_blk, .. } =
-            Xdlops::new(schedule.instruction);
+    let unit = if let Some(traits) = Xdlops::of(schedule.instruction) {
+        let Xdlops { group_size, num_input_blks, num_groups_per_blk, n_per_blk, .. } = traits;
         [
             vec![(group_size, Register), (num_input_blks, Lane(n_per_blk)), (num_groups_per_blk, Register)],
             vec![(n_per_blk, Lane(1))],

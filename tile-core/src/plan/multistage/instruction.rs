@@ -67,6 +67,14 @@ fn check_use(instruction: &Instruction, mode: ProductMode, problem: &Problem) ->
     Ok(())
 }
 
+/// Checks a selector against each dense product of a program.
+pub fn check_pinned(selection: Selection, program: &Program, problem: &Problem) -> Result<(), Violation> {
+    program.products().try_for_each(|product| {
+        selection.check_operands([product.left.element, product.right.element])?;
+        check_use(&selection.on(problem.target)?, product.mode, problem)
+    })
+}
+
 /// The instructions for products that share a main loop, and so have the same types.
 pub fn choose<'a>(
     program: &'a Program,

@@ -8,7 +8,7 @@ mod source;
 
 use candidate::{Candidate, Search};
 use cost::Model;
-pub(super) use instruction::accepts;
+pub(super) use instruction::{accepts, check_pinned};
 use operands::Operands;
 
 use super::Launch;

@@ -1,0 +1,45 @@
+//! Every ready-made kernel, at a size for which the planner takes its largest tiles.
+
+use tile_runtime::plan::{Plan, Problem};
+use tile_runtime::prelude::{bf16, f16};
+use tile_runtime::target::Limits;
+use tile_runtime::{Kernel, Result, Target, kernels};
+
+/// A kernel, by a function that records it.
+pub type Recorded = fn() -> Result<&'static Kernel>;
+
+macro_rules! listed {
+    ($($name:ident<$($type:ty),+>($($variant:expr),*)),* $(,)?) => {
+        &[$((stringify!($name), || kernels::$name::kernel::<$($type),+>($($variant),*))),*]
+    };
+}
+
+pub const READY_MADE: &[(&str, Recorded)] = listed![
+    add<bf16, f32, bf16>(),
+    batched_matmul<f16>(),
+    bias_gelu<bf16>(),
+    cross_entropy<bf16>(),
+    dgelu_dbias<bf16>(),
+    gemm<bf16>(),
+    layernorm<bf16>(),
+    linear<f16>(true),
+    linear_gelu<f16>(),
+    matmul<f32>(),
+    nearest_centroid<bf16>(),
+    qknorm_rope<bf16>(),
+    rbf<bf16>(),
+    residual_layernorm<bf16>(),
+    residual_rms<bf16>(),
+    rmsnorm<bf16>(),
+    softmax<bf16>(),
+    sparse_gemm<f16>(),
+    swiglu<bf16>(),
+    swiglu_fp8<bf16>(),
+    transpose<f16>(),
+];
+
+pub fn large_plan(kernel: &Kernel, target: Target, limits: Limits) -> Result<Plan> {
+    let extent = |axis: &str| if matches!(axis, "B" | "E") { 8 } else { 4096 };
+    let extents: Vec<_> = kernel.graph().axis_names.iter().map(|axis| (axis.as_str(), extent(axis))).collect();
+    kernel.plan_with(&Problem { limits, ..Problem::dense(kernel.graph(), target, &extents)? })
+}
