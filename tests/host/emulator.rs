@@ -123,8 +123,8 @@ fn a_deadlock_is_reported() {
 fn faults_in_the_hopper_loop_are_reported() -> Result<()> {
     assert!(multiplies(&require(Device::emulated(Target::Sm90)))?);
     let fault = |sound, faulty, expected| assert_reported(&planted(Target::Sm90, sound, faulty), expected);
-    fault("mbarrier_init(stage.filled(), 1)", "mbarrier_init(stage.filled(), 2)", "waits at an mbarrier");
-    fault("wgmma_wait<1>();", "", "missing wait");
+    fault("mbarrier_init(stage.filled(), ", "mbarrier_init(stage.filled(), 1 + ", "waits at an mbarrier");
+    fault("wgmma_wait<1>()", "wgmma_wait<100>()", "missing wait");
     fault("fence_async_proxy();", "", "missing fence.proxy.async");
     Ok(())
 }

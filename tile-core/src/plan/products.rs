@@ -7,6 +7,9 @@ use crate::graph::Over;
 use crate::program::{Access, Product, Program, Span, ValueId, ValueOp, Workspace};
 use crate::scalar::{Reduction, ScalarOp};
 
+/// The schedules that a tuner is offered.
+pub(super) const ALTERNATIVES: usize = 24;
+
 /// The products of a program as one main loop, which runs through the segments of K in turn.
 ///
 /// Either there is one segment, in which every left part meets every right part and only one side has several, or

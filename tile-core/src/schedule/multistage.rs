@@ -87,6 +87,7 @@ impl Schedule {
         let mut axis = 0;
         while axis < 2 {
             while self.warps[0] * self.warps[1] < MAX_WARPS
+                && self.tile[axis] > 0
                 && self.tile[axis].is_multiple_of(2 * self.warps[axis] * self.parts[axis] * self.unit())
             {
                 self.warps[axis] *= 2;
@@ -99,14 +100,14 @@ impl Schedule {
     /// Checks the schedule against its instruction and against a card with `shared_limit` bytes for a block.
     pub const fn check(&self, shared_limit: u32) -> Result<(), Violation> {
         let ([rows, columns], depth) = (self.tile, self.depth);
-        let steps = [self.unit() * self.parts[0] * self.warps[0], self.unit() * self.parts[1] * self.warps[1]];
+        let steps = [self.unit() * self.parts[0], self.unit() * self.parts[1]];
         require!(
             0 < rows
                 && rows <= MAX_EXTENT
-                && rows % steps[0] == 0
+                && rows % (steps[0] * self.warps[0]) == 0
                 && 0 < columns
                 && columns <= MAX_EXTENT
-                && columns % steps[1] == 0,
+                && columns % (steps[1] * self.warps[1]) == 0,
             Tile,
             "the instruction does not divide a {}x{} tile; its rows must be a multiple of {} and its columns of {}, up to {}",
             rows,
@@ -161,17 +162,39 @@ impl Schedule {
     }
 }
 
-/// Checks the least demanding schedule that agrees with `pipeline`.
+/// Checks that some product could have the schedule that `pipeline` asks for.
 pub(super) const fn check_pipeline(pipeline: &Pipeline, target: Target) -> Result<(), Violation> {
-    let (family, shape) = if target.lanes() == 64 { (Family::Mfma, [16, 16]) } else { (Family::Mma, [16, 8]) };
-    // With no selector the types are unknown here: bytes need the least memory, and f32 allows the least depth.
-    let shallow = matches!(pipeline.tile, Some([.., depth]) if depth < 64);
-    let element = if shallow { ElementType::F32 } else { ElementType::I8 };
-    let selection = if let Some(selection) = pipeline.mma {
-        selection
-    } else {
-        Selection { family, operands: [element; 2], shape }
+    use ElementType::{F16, F32, F64, I8};
+    if let Some(selection) = pipeline.mma {
+        return check_with(pipeline, selection, target);
+    }
+    // The types are unknown here. The narrowest that allows the depth needs the least memory.
+    let depth = if let Some([.., depth]) = pipeline.tile { depth } else { MAX_DEPTH };
+    let (family, element, shape) = match (target, depth) {
+        (Target::Sm80, ..16) => (Family::Mma, F32, [16, 8]),
+        (Target::Sm80, ..32) => (Family::Mma, F16, [16, 8]),
+        (Target::Sm80, _) => (Family::Mma, I8, [16, 8]),
+        (_, ..16) => (Family::Mfma, F64, [16, 16]),
+        (_, ..32) => (Family::Mfma, F32, [16, 16]),
+        (_, ..64) => (Family::Mfma, F16, [16, 16]),
+        _ => (Family::Mfma, I8, [16, 16]),
     };
+    let selection = Selection { family, operands: [element; 2], shape };
+    // The larger MFMA takes half the depth of the smaller.
+    let operands = [match element {
+        F64 => F32,
+        F32 => F16,
+        _ => I8,
+    }; 2];
+    if check_with(pipeline, Selection { family, operands, shape: [32, 32] }, target).is_ok() {
+        Ok(())
+    } else {
+        check_with(pipeline, selection, target)
+    }
+}
+
+/// Checks the least demanding schedule that agrees with `pipeline` and uses this instruction.
+const fn check_with(pipeline: &Pipeline, selection: Selection, target: Target) -> Result<(), Violation> {
     let instruction = match selection.on(target) {
         Ok(instruction) => instruction,
         Err(violation) => return Err(violation),
@@ -191,6 +214,5 @@ pub(super) const fn check_pipeline(pipeline: &Pipeline, target: Target) -> Resul
         // A sparse operand may be on either side, and takes least on the longer.
         (schedule.tile, schedule.depth, schedule.swapped) = ([rows, columns], depth, columns > rows);
     }
-    let unknown_bytes = if pipeline.mma.is_none() { schedule.element_bytes() } else { 1 };
-    schedule.with_most_warps().check(target.limits().shared_bytes * unknown_bytes)
+    schedule.with_most_warps().check(target.limits().shared_bytes)
 }

@@ -16,7 +16,7 @@ use tensor_map::{MAX_BATCH_RANK, MAX_EXTENT};
 use transfers::StagedTransfers;
 
 use super::gpu::{Outcome, Planner};
-use super::products::{Arrangement, EpilogueCost, Reach};
+use super::products::{ALTERNATIVES, Arrangement, EpilogueCost, Reach};
 use super::{Launch, fixup};
 use crate::PlanError;
 use crate::emit::{Geometry, KernelBuilder};
@@ -26,8 +26,6 @@ use crate::schedule::{Consumers, Pipeline};
 
 /// One producer warpgroup and two consumers.
 const THREADS: u32 = 3 * 128;
-/// The schedules that a tuner is offered.
-const ALTERNATIVES: usize = 24;
 
 /// Whether wgmma has an instruction for each of a program's products, and TMA can address its domain.
 pub(super) fn accepts(program: &Program) -> bool {

@@ -7,7 +7,7 @@ use crate::plan::products::Reach;
 use crate::program::Program;
 use crate::schedule::multistage::{MAX_DEPTH, MAX_WARPS, Schedule};
 use crate::schedule::{Pipeline, Violation};
-use crate::target::{Instruction, Limits, Xdlops};
+use crate::target::{Instruction, Limits, Selection, Xdlops};
 
 /// The registers that hold a thread's addresses, counters and predicates.
 const BOOKKEEPING_REGISTERS: u32 = 48;
@@ -35,6 +35,20 @@ impl Candidate {
     /// The rows and columns of the domain in one tile.
     pub fn extents(&self) -> [u32; 2] {
         [self.layout.rows.extent(), self.layout.columns.extent()]
+    }
+
+    /// The pipeline that leads the planner to this tile and instruction.
+    pub fn pinned(&self) -> Pipeline {
+        let Schedule {
+            instruction: Instruction { target, family, operands, m, n, tf32, .. },
+            tile: [rows, columns],
+            depth,
+            stages,
+            ..
+        } = self.schedule;
+        // No selector names AMD's TF32 instructions.
+        let mma = (!tf32).then_some(Selection { family, operands, shape: [m, n] });
+        Pipeline { mma, ..Pipeline::on(target).tile([rows, columns, depth]).stages(stages) }
     }
 
     pub fn shared_bytes(&self) -> u32 {

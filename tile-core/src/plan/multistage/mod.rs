@@ -14,7 +14,7 @@ use operands::Operands;
 use super::Launch;
 use super::gpu::{Outcome, Planner};
 use super::grid::{Cover, Direct, Grid};
-use super::products::{Arrangement, Reach};
+use super::products::{ALTERNATIVES, Arrangement, Reach};
 use crate::PlanError;
 use crate::emit::{Code, Geometry, KernelBuilder};
 use crate::epilogue::{self, Phases};
@@ -57,11 +57,17 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
         Err(_) => return planner.cut_accumulators(program, |_| true, "no tile holds what the epilogue combines"),
     };
     let model = Model::new(&search);
-    let costed = candidates.iter().map(|candidate| (candidate, model.cycles(candidate)));
-    let (candidate, _) = costed.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a candidate");
+    let mut ranked: Vec<_> = candidates.iter().map(|candidate| (candidate, model.cycles(candidate))).collect();
+    ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let (candidate, mut alternatives) = (ranked[0].0, Vec::new());
+    for pinned in ranked.iter().map(|(candidate, _)| candidate.pinned()) {
+        if alternatives.len() < ALTERNATIVES && !alternatives.contains(&pinned) {
+            alternatives.push(pinned);
+        }
+    }
 
     let cover = planner.cover(program, &candidate.layout, 1)?.expect("the search kept only tiles that are wide enough");
-    let launch = launch(planner, &cover, &operands, candidate)?;
+    let launch = Launch { alternatives, ..launch(planner, &cover, &operands, candidate)? };
     Ok(planner.accept(cover, launch))
 }
 

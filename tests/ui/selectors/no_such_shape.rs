@@ -1,0 +1,10 @@
+use tile_runtime::prelude::*;
+
+#[tile_kernel]
+fn linear<M: Dim, N: Dim, K: Dim>(x: In<f16, (M, K)>, w: In<f16, (N, K)>, y: Out<f32, (M, N)>) {
+    #[pipeline(Gfx942, mma = MfmaSelector<f16, 32, 16>)]
+    let acc = mma(x.tiles(), w.tiles().t());
+    y.store(acc.cast());
+}
+
+fn main() {}
