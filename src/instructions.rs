@@ -1,7 +1,7 @@
 //! Every matrix instruction that a selector can name, each with a kernel that is pinned to it.
 
 use tile_runtime::element::ElementType;
-use tile_runtime::graph::{Axis, Graph, Node, NodeId, Op, Parameter, ProductMode, Role, Store};
+use tile_runtime::graph::{Axis, Factors, Graph, Node, NodeId, Op, Parameter, ProductMode, Role, Store};
 use tile_runtime::schedule::Pipeline;
 use tile_runtime::target::{Family, Instruction, Selection};
 use tile_runtime::{Kernel, Target};
@@ -41,7 +41,7 @@ pub fn pinned_product(instruction: &Instruction) -> Kernel {
             node(Op::Load(0), operands[0], [0, 2]),
             node(Op::Load(1), operands[1], [1, 2]),
             node(Op::Transpose(NodeId(1)), operands[1], [2, 1]),
-            node(Op::Product(NodeId(0), NodeId(2), mode), sum, [0, 1]),
+            node(Op::Product(Factors::plain(NodeId(0), NodeId(2), mode)), sum, [0, 1]),
         ],
         stores: vec![Store { parameter: 2, value: NodeId(3), scatter: None }],
         ..Graph::default()

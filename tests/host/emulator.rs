@@ -59,8 +59,8 @@ fn a_wrong_layout_gives_a_wrong_product() -> Result<()> {
     for target in MULTISTAGE {
         assert!(multiplies(&require(Device::emulated(target)))?);
         let device = match target {
-            Target::Sm80 => planted(target, "halves[b / 2][a * 2 + b % 2]", "halves[b / 2][a + b % 2 * 2]"),
-            _ => planted(target, "return values[a];", "return values[a ^ 1];"),
+            Target::Sm80 => planted(target, "a * 2 + b % 2;", "a + b % 2 * 2;"),
+            _ => planted(target, "int) { return a; }", "int) { return a ^ 1; }"),
         };
         assert!(!multiplies(&device)?, "{device}");
     }

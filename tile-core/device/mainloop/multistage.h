@@ -15,25 +15,27 @@ struct Side {
 };
 
 // The `Block` that the epilogue runs in. Its exchanges reuse the stages, which are idle by then.
-template <class Config, class Arguments>
-struct Multistage : GridBlock<Config> {
-    using GridBlock<Config>::lane;
-    using GridBlock<Config>::warp;
+template <class Config, class Arguments, class Grid>
+struct Multistage : Grid {
+    using Grid::lane;
+    using Grid::warp;
     using Vendor = typename Config::Vendor;
     using A = typename Config::A;
     using B = typename Config::B;
     static constexpr int A_UNITS = A::WARP_EXTENT / Vendor::UNIT, B_UNITS = B::WARP_EXTENT / Vendor::UNIT;
     static constexpr int STAGES = Config::STAGES, SLICES = Config::SLICES;
 
-    struct Product {
-        typename Vendor::Sums units[A::PARTS * A_UNITS][B::PARTS * B_UNITS];
+    template <class Sum>
+    struct Sums {
+        mutable Sum units[A::PARTS * A_UNITS][B::PARTS * B_UNITS][Vendor::A_SUMS * Vendor::B_SUMS];
 
-        TILE_DEVICE auto at(int accumulator, int i, int j) const {
+        TILE_DEVICE Sum& at(int accumulator, int i, int j) const {
             const int a = Config::SWAPPED ? j : i, b = Config::SWAPPED ? i : j;
-            const auto& row = units[accumulator % A::PARTS * A_UNITS + a / Vendor::A_SUMS];
-            return row[accumulator % B::PARTS * B_UNITS + b / Vendor::B_SUMS].at(a % Vendor::A_SUMS, b % Vendor::B_SUMS);
+            auto& row = units[accumulator % A::PARTS * A_UNITS + a / Vendor::A_SUMS];
+            return row[accumulator % B::PARTS * B_UNITS + b / Vendor::B_SUMS][Vendor::place(a % Vendor::A_SUMS, b % Vendor::B_SUMS)];
         }
     };
+    using Product = Sums<typename Config::Total>;
 
     // A warp's operands for one slice.
     struct Slice {
@@ -68,17 +70,27 @@ struct Multistage : GridBlock<Config> {
         Slice current = load<Loaders...>(read, 0);
         _Pragma("unroll 1") for (i64 left = depth; left > 0; left -= Config::DEPTH) {
             const int fetched = inside(left - (STAGES - 1) * Config::DEPTH);
-            TILE_UNROLL for (int slice = 0; slice < SLICES; ++slice) {
-                if (slice < SHARES) (loaders.start(written, fetched, slice, SHARES), ...);
-                if (slice == SLICES - 1) {
-                    (loaders.finish(written), ...);
-                    Vendor::commit();
-                    await_stage();
-                    advance(written), advance(read);
+            const auto multiply_stage = [&](auto& sums) __attribute__((always_inline)) {
+                TILE_UNROLL for (int slice = 0; slice < SLICES; ++slice) {
+                    if (slice < SHARES) (loaders.start(written, fetched, slice, SHARES), ...);
+                    if (slice == SLICES - 1) {
+                        (loaders.finish(written), ...);
+                        Vendor::commit();
+                        await_stage();
+                        advance(written), advance(read);
+                    }
+                    const Slice next = load<Loaders...>(read, (slice + 1) % SLICES);
+                    multiply(sums, current);
+                    current = next;
                 }
-                const Slice next = load<Loaders...>(read, (slice + 1) % SLICES);
-                multiply(product, current);
-                current = next;
+            };
+            if constexpr (Config::SCALED) {
+                const typename Config::Scales scales(args, *this, depth - left);
+                Sums<typename Vendor::Sum> sums{};
+                multiply_stage(sums);
+                add_scaled(product, sums, scales);
+            } else {
+                multiply_stage(product);
             }
         }
         Vendor::template wait<0>();
@@ -123,7 +135,18 @@ struct Multistage : GridBlock<Config> {
         return positions | (~positions >> 1 & 0x44444444);
     }
 
-    TILE_DEVICE static void multiply(Product& product, const Slice& slice) {
+    template <class Sum, class Scales>
+    TILE_DEVICE static void add_scaled(Product& product, const Sums<Sum>& sums, const Scales& scales) {
+        constexpr int OF_A = A_UNITS * Vendor::A_SUMS, OF_B = B_UNITS * Vendor::B_SUMS;
+        TILE_UNROLL for (int n = 0; n < A::PARTS * B::PARTS * OF_A * OF_B; ++n) {
+            const int part = n / OF_B / OF_A, a = n / OF_B % OF_A, b = n % OF_B;
+            const int i = Config::SWAPPED ? b : a, j = Config::SWAPPED ? a : b;
+            product.at(part, i, j) += f32(sums.at(part, i, j)) * scales.at(part, i, j);
+        }
+    }
+
+    template <class Sum>
+    TILE_DEVICE static void multiply(Sums<Sum>& product, const Slice& slice) {
         constexpr int DOWN = A::PARTS * A_UNITS, ACROSS = B::PARTS * B_UNITS;
         TILE_UNROLL for (int a = 0; a < DOWN; ++a) {
             TILE_UNROLL for (int b = 0; b < ACROSS; ++b) {

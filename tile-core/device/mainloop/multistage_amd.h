@@ -17,11 +17,8 @@ struct Mfma {
     // Loads start as early as they can, since their stage waits for them.
     static constexpr bool SPREADS_COPIES = false;
 
-    struct Sums {
-        Sum values[A_SUMS];
-
-        TILE_DEVICE Sum at(int a, int) const { return values[a]; }
-    };
+    // Where in a unit's sums the lane's `a`th position of A is.
+    TILE_DEVICE static constexpr int place(int a, int) { return a; }
 
     template <int SIZE, int BYTES, bool RAGGED>
     struct Copy {
@@ -64,9 +61,9 @@ struct Mfma {
     }
 
     template <int SIZE, int B_WORDS>
-    TILE_DEVICE static void multiply(Sums& sums, const Registers<4>& a, const Registers<B_WORDS>& b, u32 positions) {
+    TILE_DEVICE static void multiply(Sum (&sums)[A_SUMS], const Registers<4>& a, const Registers<B_WORDS>& b, u32 positions) {
         TILE_UNROLL for (int n = 0; n < PACK; ++n) {
-            Instruction::issue(sums.values, a.template piece<PACK>(n), b.template piece<PACK>(n), positions >> n * 32 / SIZE / PACK);
+            Instruction::issue(sums, a.template piece<PACK>(n), b.template piece<PACK>(n), positions >> n * 32 / SIZE / PACK);
         }
     }
 };

@@ -8,18 +8,15 @@
 namespace tile {
 
 // A unit is two instructions side by side, so that `ldmatrix.x4` feeds either operand.
-template <class Instruction>
+template <class Instruction, bool PROMOTES>
 struct MmaSync {
     using Sum = typename Instruction::Sum;
     static constexpr int UNIT = 16, A_SUMS = 2, B_SUMS = 4;
     // Copies cost issue slots but no registers, so they are spread between the products.
     static constexpr bool SPREADS_COPIES = true;
 
-    struct Sums {
-        Sum halves[2][4];
-
-        TILE_DEVICE Sum at(int a, int b) const { return halves[b / 2][a * 2 + b % 2]; }
-    };
+    // Where in a unit's sums the lane's `a`th position of A meets its `b`th of B.
+    TILE_DEVICE static constexpr int place(int a, int b) { return b / 2 * 4 + a * 2 + b % 2; }
 
     template <int, int BYTES, bool>
     struct Copy {
@@ -73,16 +70,13 @@ struct MmaSync {
     }
 
     template <int SIZE, int B_WORDS>
-    TILE_DEVICE static void multiply(Sums& sums, const Registers<4>& a, const Registers<B_WORDS>& b, u32 positions) {
+    TILE_DEVICE static void multiply(Sum (&sums)[8], const Registers<4>& a, const Registers<B_WORDS>& b, u32 positions) {
         TILE_UNROLL for (int half = 0; half < 2; ++half) {
-            if constexpr (SIZE == 1 && same_type<Sum, f32>) {
-                // The FP8 instruction keeps fewer bits of its sum than f32 has, so each starts from zero.
-                Sum partial[4] = {};
-                Instruction::issue(partial, a, b.template piece<2>(half), positions);
-                TILE_UNROLL for (int n = 0; n < 4; ++n) sums.halves[half][n] += partial[n];
-            } else {
-                Instruction::issue(sums.halves[half], a, b.template piece<2>(half), positions);
-            }
+            // The FP8 instruction keeps fewer bits of its sum than f32 has, so to promote it each starts from zero.
+            Sum d[4], *const own = sums + 4 * half;
+            TILE_UNROLL for (int n = 0; n < 4; ++n) d[n] = PROMOTES ? 0 : own[n];
+            Instruction::issue(d, a, b.template piece<2>(half), positions);
+            TILE_UNROLL for (int n = 0; n < 4; ++n) own[n] = PROMOTES ? own[n] + d[n] : d[n];
         }
     }
 };

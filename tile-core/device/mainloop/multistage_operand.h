@@ -59,8 +59,9 @@ struct Lines {
 };
 
 // One thread's share of the copies that put `PARTS` tiles, end to end, at `BASE` of each stage. What lies outside the
-// matrix arrives as zeros. Unless `RAGGED`, a chunk that starts inside it can be read whole.
-template <class Config, class Tile_, int PARTS_, u32 BASE_, bool RAGGED>
+// matrix arrives as zeros. Unless `RAGGED`, a chunk that starts inside it can be read whole. If `GATHERS`, the
+// lines are the ones that `gather` is given.
+template <class Config, class Tile_, int PARTS_, u32 BASE_, bool RAGGED, bool GATHERS>
 struct Loader {
     using Tile = Tile_;
     static constexpr int PARTS = PARTS_;
@@ -72,15 +73,26 @@ struct Loader {
     const u8* next[PARTS];
     i64 strides[PARTS];
     int positions;
+    i64 picked[PASSES];
     typename Config::Vendor::template Copy<Tile::SIZE, Tile::CHUNK, RAGGED> copies[COUNT];
 
     // The tile starts at position `first` of `extent`.
     TILE_DEVICE Loader(i64 first, i64 extent, const Lines (&parts)[PARTS]) : positions(smaller<i64>(extent - first, Tile::EXTENT)) {
         TILE_UNROLL for (int part = 0; part < PARTS; ++part) {
             strides[part] = parts[part].stride;
-            const i64 skipped = first * (Tile::K_MAJOR ? strides[part] : Tile::SIZE);
-            next[part] = static_cast<const u8*>(parts[part].start) + skipped + line * strides[part] + byte;
+            const i64 skipped = first * (Tile::K_MAJOR ? strides[part] : Tile::SIZE) + line * strides[part];
+            next[part] = static_cast<const u8*>(parts[part].start) + (GATHERS ? 0 : skipped) + byte;
         }
+    }
+
+    // Takes the tile's lines from `indices`, in a matrix that has `extent` of them.
+    template <class Index>
+    TILE_DEVICE Loader& gather(const Index* indices, i64 stride, i64 extent, u32* fault) {
+        TILE_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
+            const int own = line + pass * DOWN;
+            picked[pass] = own < positions ? checked_index(indices[own * stride], extent, true, fault) : -1;
+        }
+        return *this;
     }
 
     // Starts one of `shares` parts of the copies for a stage that has `depth` of its elements of K inside the matrix.
@@ -91,8 +103,9 @@ struct Loader {
         TILE_UNROLL for (int n = 0; n < COUNT; ++n) {
             if (n * shares / COUNT != share || !is_in_tile(n)) continue;
             const int part = n / PASSES / Tile::PANELS, down = n % PASSES * DOWN, along = n / PASSES % Tile::PANELS * Tile::PANEL;
-            const int inside = down >= lines || along >= bytes ? 0 : RAGGED ? smaller(bytes - along, Tile::CHUNK) : Tile::CHUNK;
-            copies[n].start(destination(stage, n), next[part] + down * strides[part] + along, inside);
+            const bool absent = down >= lines || along >= bytes || (GATHERS && picked[n % PASSES] < 0);
+            const int inside = absent ? 0 : RAGGED ? smaller(bytes - along, Tile::CHUNK) : Tile::CHUNK;
+            copies[n].start(destination(stage, n), next[part] + (GATHERS ? picked[n % PASSES] : down) * strides[part] + along, inside);
         }
     }
 

@@ -28,19 +28,24 @@ pub fn stride_along(access: &Access, source: Source, builder: &mut KernelBuilder
 
 /// The expression for the address of the block's batch entry or group: those terms, and no others.
 pub fn batch_pointer(access: &Access, builder: &mut KernelBuilder) -> String {
-    pointer(access, builder, |coordinate| match coordinate.source {
-        Source::Batch(dimension) => Some(stepped(format!("i64(block.batch({dimension}))"), &coordinate.steps)),
-        Source::Group => Some(stepped("i64(block.group())".into(), &coordinate.steps)),
-        _ => None,
+    pointer(access, builder, |coordinate| Some(stepped(block_position(coordinate.source)?, &coordinate.steps)))
+}
+
+/// The expression for the address of a product's operand or scale at a row or column `position`, and at `depth`.
+pub fn operand_pointer(access: &Access, position: &str, depth: &str, builder: &mut KernelBuilder) -> String {
+    pointer(access, builder, |&Coordinate { source, ref steps }| {
+        let own = if source == Source::Depth { depth } else { position };
+        Some(stepped(block_position(source).unwrap_or(own.into()), steps))
     })
 }
 
-/// The expression for the address in `column` of an access that depends on no row and no value.
-pub fn column_pointer(access: &Access, column: &str, builder: &mut KernelBuilder) -> String {
-    pointer(access, builder, |coordinate| match coordinate.source {
-        Source::Batch(dimension) => Some(stepped(format!("i64(block.batch({dimension}))"), &coordinate.steps)),
-        _ => Some(stepped(column.into(), &coordinate.steps)),
-    })
+/// The expression for a position that is the same throughout a block.
+fn block_position(source: Source) -> Option<String> {
+    match source {
+        Source::Batch(dimension) => Some(format!("i64(block.batch({dimension}))")),
+        Source::Group => Some("i64(block.group())".into()),
+        _ => None,
+    }
 }
 
 fn pointer(access: &Access, builder: &mut KernelBuilder, position: impl Fn(&Coordinate) -> Option<String>) -> String {

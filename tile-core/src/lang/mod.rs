@@ -41,7 +41,7 @@ pub use recorder::{Statement, record};
 pub use scalar::Scalar;
 pub use scaled::{EightBit, Scaled};
 pub use shape::{Broadcast, Covers, Shape, Takes, TensorShape, TileShape};
-pub use sparse::{Dense, Sparse};
+pub use sparse::{Dense, PairsWith, Sparse};
 pub use tile::{Tile, Uniform};
 
 mod sealed {

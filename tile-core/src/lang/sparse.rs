@@ -63,7 +63,10 @@ impl<T: Element, S: Shape> Matrix for Sparse<T, S> {
     }
 }
 
-impl<A: Dense + Product<Tile<T, S>>, T: Element, S: Shape> Product<Sparse<T, S>> for A {
+impl<A: Product<Tile<T, S>>, T: Element, S: Shape> Product<Sparse<T, S>> for A
+where
+    Sparse<T, S>: PairsWith<A>,
+{
     type Output = A::Output;
 
     fn product(self, right: Sparse<T, S>, mode: ProductMode) -> Self::Output {
@@ -71,12 +74,18 @@ impl<A: Dense + Product<Tile<T, S>>, T: Element, S: Shape> Product<Sparse<T, S>>
     }
 }
 
-/// An operand that a sparse one can be multiplied with.
+/// A sparse operand, and the other one. It stands in for [`Dense`] so that rustc shows its message.
 #[diagnostic::on_unimplemented(
     message = "`mma` takes one sparse operand at most, but both are `Sparse`",
     label = "the other operand is sparse too",
     note = "declare one of them `In`, or call `.expand()` on it"
 )]
+pub trait PairsWith<Other> {}
+
+#[diagnostic::do_not_recommend]
+impl<T, S, Other: Dense> PairsWith<Other> for Sparse<T, S> {}
+
+/// An operand that a sparse one can be multiplied with.
 pub trait Dense {}
 
 #[diagnostic::do_not_recommend]

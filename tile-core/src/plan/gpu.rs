@@ -43,6 +43,10 @@ impl Planner<'_> {
         if let Some(programs) = program.ungrouped(self.workspace)? {
             return Ok(Outcome::replaced_by(programs));
         }
+        let pipeline = self.pipeline(&program)?;
+        if !program.accumulators.is_empty() && multistage::accepts(&program, self.problem, &pipeline) {
+            return multistage::plan(self, &program);
+        }
         if program.products().any(|product| product.scales != [None, None]) {
             return Ok(Outcome::replaced_by(program.unscaled(self.workspace)?));
         }
@@ -57,11 +61,7 @@ impl Planner<'_> {
                 self.plan_simt(&program)
             };
         }
-        let pinned = self.pipeline(&program)?.mma;
-        if !program.accumulators.is_empty() && multistage::accepts(&program, self.problem, pinned) {
-            return multistage::plan(self, &program);
-        }
-        if let Some(selection) = pinned {
+        if let Some(selection) = pipeline.mma {
             multistage::check_pinned(selection, &program, self.problem)?;
         }
         if self.problem.target == Target::Sm90 && !program.accumulators.is_empty() && hopper::accepts(&program) {

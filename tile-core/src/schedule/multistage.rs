@@ -34,6 +34,8 @@ pub struct Schedule {
     pub stages: u32,
     /// The warps that divide each part.
     pub warps: [u32; 2],
+    /// Whether each stage has sums of its own, which block scales multiply.
+    pub scaled: bool,
 }
 
 impl Schedule {
@@ -65,7 +67,11 @@ impl Schedule {
 
     /// The accumulator registers of each thread.
     pub const fn accumulator_registers(&self) -> u32 {
-        self.tile[0] * self.tile[1] / self.threads() * (self.instruction.sum().bytes() as u32 / 4)
+        self.tile[0] * self.tile[1] / self.threads() * self.registers_per_sum()
+    }
+
+    const fn registers_per_sum(&self) -> u32 {
+        (self.instruction.sum().bytes() as u32 / 4) << self.scaled as u32
     }
 
     /// The bytes in a stage of A, of B, and of the positions of a sparse A.
@@ -133,7 +139,7 @@ impl Schedule {
             self.accumulator_registers(),
             self.threads(),
             MAX_ACCUMULATOR_REGISTERS,
-            MAX_ACCUMULATOR_REGISTERS * self.threads() * 4 / self.instruction.sum().bytes() as u32
+            MAX_ACCUMULATOR_REGISTERS * self.threads() / self.registers_per_sum()
         );
         require!(
             2 <= self.stages && self.stages <= MAX_STAGES,
@@ -207,6 +213,7 @@ const fn check_with(pipeline: &Pipeline, selection: Selection, target: Target) -
         parts: [1; 2],
         depth: 0,
         stages,
+        scaled: false,
         warps: [1; 2],
     };
     schedule.depth = schedule.slice();

@@ -1,6 +1,7 @@
 //! Lists the schedules that can run a program.
 
 use super::instruction::Choice;
+use super::scales;
 use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
 use crate::plan::products::Reach;
@@ -84,8 +85,10 @@ impl Search<'_> {
         let (mut candidates, mut violation, mut any_valid) = (Vec::new(), None, false);
         for &instruction in self.choice.instructions.iter().rev() {
             for tile in self.tiles(instruction) {
-                let (swapped, parts) = (self.choice.swapped, self.parts);
-                let outline = Schedule { instruction, swapped, tile, parts, depth: 0, stages: 0, warps: [1; 2] };
+                let (swapped, parts, scaled) =
+                    (self.choice.swapped, self.parts, scales::constant_depth(self.program).is_some());
+                let outline =
+                    Schedule { instruction, swapped, tile, parts, depth: 0, stages: 0, warps: [1; 2], scaled };
                 let variants = self.variants(outline);
                 violation = violation.or(variants[0].with_most_warps().check(self.limits.shared_bytes).err());
                 for warps in self.warps(outline) {
@@ -118,10 +121,11 @@ impl Search<'_> {
 
     /// The schedule with each depth and number of stages, the least demanding first.
     fn variants(&self, outline: Schedule) -> Vec<Schedule> {
+        let deepest = scales::constant_depth(self.program).map_or(MAX_DEPTH, |depth| depth.min(MAX_DEPTH));
         let depths = match self.pipeline.tile {
             Some([.., depth]) => vec![depth],
             None => {
-                [64, 128].map(|bytes| (bytes / outline.element_bytes()).max(2 * outline.slice()).min(MAX_DEPTH)).into()
+                [64, 128].map(|bytes| (bytes / outline.element_bytes()).max(2 * outline.slice()).min(deepest)).into()
             }
         };
         // Copies that pass through registers land within a step, so more stages would hide nothing.
@@ -151,6 +155,9 @@ impl Search<'_> {
         let phases = Phases::new(self.program, layout.clone(), coverage).ok()?;
         let exchange_bytes = Some(phases.exchange_bytes()).filter(|&bytes| bytes <= self.limits.shared_bytes)?;
         let running = if coverage == Coverage::Walk { phases.coarse_registers() } else { 0 };
+        let [left, right] = if schedules[0].scaled { scales::held(self.program, &layout) } else { [0; 2] };
+        // Each scale also has an address.
+        let running = running + 3 * (left * self.parts[0] + right * self.parts[1]);
         let moved = 1 + phases.transferred_loads().count() as u32;
         let epilogue =
             phases.fragment_registers() + phases.coarse_registers() + moved * step(&layout).iter().product::<u32>();

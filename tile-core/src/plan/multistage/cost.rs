@@ -50,6 +50,8 @@ impl<'a> Model<'a> {
         let read = warps * f64::from(slice_bytes(schedule) * schedule.depth / schedule.slice());
         let shared = blocks * (read + stage_bytes) / SHARED_BYTES_PER_CYCLE;
         let l2 = blocks * stage_bytes / L2_BYTES_PER_CYCLE;
+        // Scaling takes two issue slots for each sum.
+        let tensor = tensor + if schedule.scaled { blocks * rows * columns / 16.0 / schedulers } else { 0.0 };
         let latency = LOAD_LATENCY / f64::from(schedule.stages - 1);
         // What is hidden still competes for issue slots, and a lone warp on a scheduler hides little.
         let exposed = if blocks * warps > SCHEDULERS { 0.15 } else { 0.4 };

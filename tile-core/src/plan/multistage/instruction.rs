@@ -1,11 +1,12 @@
 //! Which instructions can multiply a program's operands.
 
+use super::scales;
 use crate::PlanError;
 use crate::element::ElementType;
 use crate::graph::ProductMode;
 use crate::plan::Problem;
 use crate::program::{Access, Product, Program, Workspace};
-use crate::schedule::{Key, Violation, require};
+use crate::schedule::{Key, Pipeline, Violation, require};
 use crate::target::{Family, Instruction, Selection, Target};
 
 /// The first NVIDIA architecture whose `mma.sync` takes FP8.
@@ -26,12 +27,16 @@ pub enum Change<'a> {
 }
 
 /// Whether the multistage main loop runs these products, or owes an error for the selector that they are pinned to.
-pub fn accepts(program: &Program, problem: &Problem, pinned: Option<Selection>) -> bool {
+pub fn accepts(program: &Program, problem: &Problem, pipeline: &Pipeline) -> bool {
     let has_instruction = |product: &Product| {
         let operands = [product.left.element, product.right.element];
         operands[0].is_fp8() || !available(dense_family(problem.target), operands, product.mode, problem).is_empty()
     };
-    problem.target != Target::Sm90 && (pinned.is_some() || program.products().all(has_instruction))
+    let least_depth =
+        pipeline.tile.map_or(32 << u32::from(program.operands().any(Access::is_sparse)), |[.., depth]| depth);
+    problem.target != Target::Sm90
+        && scales::constant_depth(program).is_none_or(|depth| depth >= least_depth)
+        && (pipeline.mma.is_some() || program.products().all(has_instruction))
 }
 
 fn dense_family(target: Target) -> Family {

@@ -4,6 +4,7 @@ mod candidate;
 mod cost;
 mod instruction;
 mod operands;
+mod scales;
 mod source;
 
 use candidate::{Candidate, Search};
@@ -38,7 +39,7 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
         Ok(choice) => choice,
         Err(change) => return Ok(Outcome::replaced_by(change.apply(program, planner.workspace)?)),
     };
-    let operands = match Operands::new(&program.domain, &arrangement) {
+    let operands = match Operands::new(program, &arrangement) {
         Ok(operands) => operands,
         Err(operand) => {
             let reason = "wide loads need an operand's address and strides to be multiples of 16 bytes";
@@ -81,10 +82,11 @@ fn launch(planner: &Planner, cover: &Cover, operands: &Operands, candidate: &Can
     let grid =
         Grid { phases, walk: cover.walk, banded_axis: 1, band: (together * rows / (columns * cover.walk)).isqrt() };
     let (arguments, geometry) = grid.pass(planner.problem.target, &mut builder)?;
-    source::define_config(operands, candidate, &mut builder);
     epilogue::emit(phases, &mut Direct { phases, step: candidate.step() }, &mut builder);
+    source::define_config(&cover.program, operands, candidate, &mut builder);
 
-    let mut body = Code::from(format!("Multistage<Config, Arguments> block{{{{{arguments}}}, args}};"));
+    let mut body =
+        Code::from(format!("Multistage<Config, Arguments, {}> block{{{{{arguments}}}, args}};", grid.block()));
     Grid::run(geometry, &mut builder, &mut body);
     let (shared_bytes, resident_blocks) = (candidate.shared_bytes(), candidate.resident_blocks);
     let kernel = builder.finish(&body, Geometry { shared_bytes, resident_blocks, ..geometry });

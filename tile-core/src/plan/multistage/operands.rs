@@ -1,7 +1,7 @@
 //! How the operands of a product lie in global memory.
 
 use crate::plan::products::Arrangement;
-use crate::program::{Access, Domain, Source};
+use crate::program::{Access, Program, RowIndex, Source};
 
 /// The bytes that one load moves.
 pub const CHUNK_BYTES: usize = 16;
@@ -17,6 +17,8 @@ pub struct Segment<'a> {
     /// The left side, then the right.
     pub sides: [Side<'a>; 2],
     pub depth: usize,
+    /// The rows of the left side that are used.
+    pub gathered: Option<&'a RowIndex>,
 }
 
 #[derive(Debug)]
@@ -31,11 +33,15 @@ pub struct Side<'a> {
 
 impl<'a> Operands<'a> {
     /// The operands, or one that must first be copied to an aligned, K-major temporary.
-    pub fn new(domain: &Domain, arrangement: &Arrangement<'a>) -> Result<Self, &'a Access> {
-        let axes = [(Source::Row, domain.rows), (Source::Column, domain.columns)];
-        let segments = arrangement.segments.iter().map(|segment| {
-            let side = |axis: usize| Side::new(&segment.operands[axis], axes[axis], (Source::Depth, segment.depth));
-            Ok(Segment { sides: [side(0)?, side(1)?], depth: segment.depth })
+    pub fn new(program: &'a Program, arrangement: &Arrangement<'a>) -> Result<Self, &'a Access> {
+        let segments = arrangement.segments.iter().zip(program.products()).map(|(segment, product)| {
+            let (domain, gathered, depth) =
+                (&program.domain, product.gathered.as_ref(), (Source::Depth, segment.depth));
+            // Rows that are gathered, or that start where a group does, must each be a line.
+            let rows = (Source::Row, gathered.map_or(domain.rows, |rows| rows.extent));
+            let left = Side::new(&segment.operands[0], rows, depth, gathered.is_some() || program.groups.is_some())?;
+            let right = Side::new(&segment.operands[1], (Source::Column, domain.columns), depth, false)?;
+            Ok(Segment { sides: [left, right], depth: segment.depth, gathered })
         });
         Ok(Self { segments: segments.collect::<Result<_, _>>()? })
     }
@@ -45,7 +51,12 @@ impl<'a> Operands<'a> {
 type Dimension = (Source, usize);
 
 impl<'a> Side<'a> {
-    fn new(parts: &[&'a Access], positions: Dimension, depth: Dimension) -> Result<Self, &'a Access> {
+    fn new(
+        parts: &[&'a Access],
+        positions: Dimension,
+        depth: Dimension,
+        only_k_major: bool,
+    ) -> Result<Self, &'a Access> {
         let with_major = |k_major: bool| {
             let (along, across) = if k_major { (depth, positions) } else { (positions, depth) };
             // The rows of a sparse tensor are padded to whole chunks.
@@ -55,7 +66,8 @@ impl<'a> Side<'a> {
                 .map(|&access| line_stride(access, along, across).map(|stride| (access, stride)).ok_or(access));
             Ok(Self { k_major, ragged, parts: strided.collect::<Result<_, _>>()? })
         };
-        with_major(true).or_else(|not_k_major: &Access| with_major(false).map_err(|_: &Access| not_k_major))
+        with_major(true)
+            .or_else(|not_k_major: &Access| with_major(false).ok().filter(|_| !only_k_major).ok_or(not_k_major))
     }
 }
 
@@ -63,7 +75,7 @@ impl<'a> Side<'a> {
 fn line_stride(access: &Access, along: Dimension, across: Dimension) -> Option<usize> {
     let size = access.element.bytes();
     let stride = if across.1 == 1 { 0 } else { access.stride(across.0) * size };
-    let batch = access.terms.iter().filter(|term| matches!(term.coordinate.source, Source::Batch(_)));
+    let batch = access.terms.iter().filter(|term| matches!(term.coordinate.source, Source::Batch(_) | Source::Group));
     let aligned = batch
         .map(|term| term.stride * size)
         .chain([stride, access.alignment])

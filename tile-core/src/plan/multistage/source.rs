@@ -2,8 +2,11 @@
 
 use super::candidate::Candidate;
 use super::operands::{Operands, Segment};
+use super::scales;
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::address;
+use crate::graph::ProductMode;
+use crate::program::{Program, RowIndex, Source};
 use crate::schedule::multistage::Schedule;
 use crate::target::Family;
 
@@ -11,10 +14,19 @@ use crate::target::Family;
 const MAX_PANEL_BYTES: u32 = 128;
 
 /// Defines `Config` for `device/mainloop/multistage.h`.
-pub fn define_config(operands: &Operands, candidate: &Candidate, builder: &mut KernelBuilder) {
+pub fn define_config(program: &Program, operands: &Operands, candidate: &Candidate, builder: &mut KernelBuilder) {
     let (schedule, mut code) = (&candidate.schedule, Code::default());
-    let vendor = define_instruction(schedule, builder);
-    emit!(code, "struct Config : Shape {{\nusing Vendor = {vendor};");
+    let is_fast = program.products().all(|product| product.mode == ProductMode::FastAccumulate);
+    let vendor = define_instruction(
+        schedule,
+        schedule.instruction.operands[0].is_fp8() && !is_fast && !schedule.scaled,
+        builder,
+    );
+    emit!(
+        code,
+        "struct Config : Shape {{\nusing Vendor = {vendor};\nusing Total = {};",
+        program.accumulators[0].element
+    );
     for (name, axis) in [("A", schedule.a_axis()), ("B", 1 - schedule.a_axis())] {
         emit!(
             code,
@@ -34,7 +46,10 @@ pub fn define_config(operands: &Operands, candidate: &Candidate, builder: &mut K
         schedule.stage_bytes()
     );
     emit!(code, "static constexpr bool SWAPPED = {swapped}, SPARSE = {};", schedule.instruction.family.is_sparse());
-    emit!(code, "static constexpr bool EXCHANGES = {};\n", candidate.exchange_bytes > 0);
+    emit!(code, "static constexpr bool EXCHANGES = {}, SCALED = {};\n", candidate.exchange_bytes > 0, schedule.scaled);
+    if schedule.scaled {
+        scales::define(program, &candidate.layout, schedule.parts, builder, &mut code);
+    }
 
     emit!(code, "template <class Block, class Product>");
     emit!(
@@ -42,15 +57,19 @@ pub fn define_config(operands: &Operands, candidate: &Candidate, builder: &mut K
         "TILE_DEVICE static void accumulate_each(const Arguments& args, const Block& block, Product& product) {{"
     );
     for segment in &operands.segments {
-        let (depth, loaders) = (builder.pass_size("depth", segment.depth), loaders(segment, schedule, builder));
+        let (mut depth, mut rows) = (builder.pass_size("depth", segment.depth), "args.rows");
+        if program.groups.is_some() {
+            (depth, rows) = (format!("block.group() < 0 ? 0 : {depth}"), "block.row_end()");
+        }
+        let loaders = loaders(segment, [rows, "args.columns"], schedule, builder);
         emit!(code, "block.accumulate(product, {depth},\n{});", loaders.join(",\n"));
     }
     emit!(code, "}}\n}};\n");
     builder.definitions.append(&code);
 }
 
-/// Defines `Instruction`, and returns the type that multiplies with it.
-fn define_instruction(schedule: &Schedule, builder: &mut KernelBuilder) -> String {
+/// Defines `Instruction`, and returns the type that multiplies with it. `promotes` adds up NVIDIA's results in `f32`.
+fn define_instruction(schedule: &Schedule, promotes: bool, builder: &mut KernelBuilder) -> String {
     let instruction = schedule.instruction;
     let (family, size) = (instruction.family, schedule.element_bytes());
     let call = match family {
@@ -74,12 +93,12 @@ fn define_instruction(schedule: &Schedule, builder: &mut KernelBuilder) -> Strin
         format!("Mfma<Instruction, {}, {}>", schedule.unit(), schedule.slice() / instruction.k)
     } else {
         builder.include("mainloop/multistage_nvidia.cuh");
-        "MmaSync<Instruction>".into()
+        format!("MmaSync<Instruction, {promotes}>")
     }
 }
 
-/// The expressions for the loaders of A, of B, and of the positions of a sparse A.
-fn loaders(segment: &Segment, schedule: &Schedule, builder: &mut KernelBuilder) -> Vec<String> {
+/// The expressions for the loaders of A, of B, and of the positions of a sparse A, in a domain that ends at `ends`.
+fn loaders(segment: &Segment, ends: [&str; 2], schedule: &Schedule, builder: &mut KernelBuilder) -> Vec<String> {
     let (a, depth, size) = (schedule.a_axis(), schedule.depth, schedule.element_bytes());
     let is_sparse = schedule.instruction.family.is_sparse();
     // The axis, element size and stored depth of each.
@@ -111,10 +130,22 @@ fn loaders(segment: &Segment, schedule: &Schedule, builder: &mut KernelBuilder) 
             format!("{{{start}, {}}}", builder.pass_size(&format!("{name}_line_bytes"), stride))
         });
         let (lines, along) = (lines.collect::<Vec<_>>().join(", "), ["row", "column"][axis]);
-        let loader = format!(
-            "Loader<Config, {tile}, {parts}, {base}, {}>(block.{along}(), args.{along}s, {{{lines}}})",
-            side.ragged
+        let gathered = segment.gathered.filter(|_| axis == 0);
+        let (ragged, gathers, end) = (side.ragged, gathered.is_some(), ends[axis]);
+        let mut loader = format!(
+            "Loader<Config, {tile}, {parts}, {base}, {ragged}, {gathers}>(block.{along}(), {end}, {{{lines}}})"
         );
+        if let Some(RowIndex { positions, extent, parameter }) = gathered {
+            let (start, stride) = (
+                address::operand_pointer(positions, "block.row()", "0", builder),
+                address::stride_along(positions, Source::Row, builder),
+            );
+            loader += &format!(
+                ".gather({start}, {stride}, {}, {})",
+                builder.pass_size("gathered_rows", *extent),
+                builder.pass_fault(*parameter)
+            );
+        }
         base += schedule.operand_bytes()[number];
         loader
     };
