@@ -1,10 +1,10 @@
 //! The multistage main loop, with its instructions and schedules pinned.
 
-use tile_runtime::lang::MultipliesWith;
+use tile_runtime::lang::{EightBit, MultipliesWith};
 use tile_runtime::prelude::*;
 use tile_runtime::schedule::Pipeline;
 use tile_runtime::target::Instruction;
-use tile_runtime::{Argument, Kernel, Result, with_element};
+use tile_runtime::{Argument, Error, Kernel, Result, kernels, with_element};
 use tile_suite::harness::skip;
 use tile_suite::instructions::{pinned_product, selectable};
 use tile_suite::{Array, Guarded, Placement, Random, Tolerance, assert_close, device_tests};
@@ -15,6 +15,8 @@ device_tests![DeviceSource =>
     pinned_schedules_cover_ragged_sizes,
     shared_and_summed_products,
     tf32_rounds_to_nearest,
+    experts_gather_their_rows_in_the_loop,
+    block_scales_apply_in_the_loop,
     fp8_of_any_kind_keeps_small_terms,
 ];
 
@@ -195,4 +197,72 @@ fn fp8_of_any_kind_keeps_small_terms(device: &Device) -> Result<()> {
     }
     check::<F8E4M3>(device, 448.0)?;
     check::<F8E4M3Fnuz>(device, 240.0)
+}
+
+fn experts_gather_their_rows_in_the_loop(device: &Device) -> Result<()> {
+    needs_multistage(device);
+    let ([m, n, k], ends, mut random) = ([144, 40, 72], [0, 3, 3, 133], Random::new(2));
+    let (tokens, w, rows) =
+        (random.integers([50, k], -4..5), random.integers([4, n, k], -4..5), random.integers([m], -1..50));
+    let products = tokens.linear(&w);
+    let expected =
+        Array::from_fn([m, n], |at| match (ends.iter().position(|&end| at[0] < end as usize), rows.values[at[0]]) {
+            (Some(group), row @ 0.0..) => products.at(&[group, row as usize, at[1]]),
+            _ => 0.0,
+        });
+    let (tokens, ends) = (tokens.to_device::<f16>(device)?, device.tensor(&ends, [4])?);
+    let launch = |rows: &Array, placement| {
+        let (w, mut y) = (Guarded::input(device, &w, placement)?, Guarded::output(device, [m, n], placement)?);
+        kernels::experts::<f16>(device, &tokens, &*rows.to_device(device)?, &ends, &w.view(), &mut y.view_mut())?;
+        device.synchronize()?;
+        y.read()
+    };
+    for placement in [Placement::DENSE, Placement::TRANSPOSED] {
+        assert_close(&launch(&rows, placement)?, &expected, Tolerance::EXACT, format!("{placement:?}"));
+    }
+    assert!(matches!(launch(&Array::full([m], 50.0), Placement::DENSE), Err(Error::IndexOutOfRange { .. })));
+    let plan =
+        kernels::experts::plan::<f16>(device.target(), &[("Tokens", 50), ("M", m), ("E", 4), ("N", n), ("K", k)])?;
+    assert!(plan.launches().len() == 1 && plan.to_string().contains("stages of depth"), "{plan}");
+    Ok(())
+}
+
+#[tile_kernel]
+fn scaled<T: EightBit + MultipliesWith<T>, const ROWS: usize, const DEPTH: usize, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    gate: In<T, (N, K)>,
+    up: In<T, (N, K)>,
+    x_scales: In<f32, (M, Groups<K, 128>)>,
+    scales: In<f32, (Groups<N, ROWS>, Groups<K, DEPTH>)>,
+    y: Out<f32, (M, N)>,
+) {
+    let [gate, up] = [gate, up].map(|w| mma(x.scaled(x_scales), w.scaled(scales).t()));
+    y.store(gate - up * 2.0);
+}
+
+fn block_scales_apply_in_the_loop(device: &Device) -> Result<()> {
+    fn check<T: EightBit + MultipliesWith<T>, const ROWS: usize, const DEPTH: usize>(device: &Device) -> Result<()> {
+        let ([m, n, k], mut random) = ([37_usize, 150, 304], Random::new(3));
+        let operands = [m, n, n].map(|rows| random.integers([rows, k], -4..5));
+        let scales =
+            [[m, k.div_ceil(128)], [n.div_ceil(ROWS), k.div_ceil(DEPTH)]].map(|shape| random.integers(shape, 1..9));
+        let x = Array::from_fn([m, k], |at| operands[0].at(at) * scales[0].at(&[at[0], at[1] / 128]));
+        let w = Array::from_fn([n, k], |at| {
+            (operands[1].at(at) - 2.0 * operands[2].at(at)) * scales[1].at(&[at[0] / ROWS, at[1] / DEPTH])
+        });
+        let [a, gate, up] = operands.map(|values| values.to_device::<T>(device).unwrap());
+        let ([x_scales, scales], mut y) =
+            (scales.map(|values| values.to_device(device).unwrap()), device.zeros([m, n])?);
+        scaled::<T, ROWS, DEPTH>(device, &a, &gate, &up, &x_scales, &scales, &mut y)?;
+        assert_close(&Array::read(&y)?, &x.linear(&w), Tolerance::EXACT, format!("{} {ROWS}x{DEPTH}", T::TYPE));
+        let plan = scaled::plan::<T, ROWS, DEPTH>(device.target(), &[("M", m), ("N", n), ("K", k)])?;
+        assert!(
+            plan.to_string().matches("stages of depth").count() == 1 && !plan.to_string().contains("block scales"),
+            "{plan}"
+        );
+        Ok(())
+    }
+    needs_multistage(device);
+    check::<F8E4M3, 128, 128>(device)?;
+    check::<i8, 3, 96>(device)
 }

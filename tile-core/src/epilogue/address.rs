@@ -31,8 +31,8 @@ pub fn batch_pointer(access: &Access, builder: &mut KernelBuilder) -> String {
     pointer(access, builder, |coordinate| Some(stepped(block_position(coordinate.source)?, &coordinate.steps)))
 }
 
-/// The expression for the address of a product's operand or scale at a row or column `position`, and at `depth`.
-pub fn operand_pointer(access: &Access, position: &str, depth: &str, builder: &mut KernelBuilder) -> String {
+/// The expression for the address, at a row or column `position` and at `depth`, of an access that depends on no value.
+pub fn pointer_at(access: &Access, position: &str, depth: &str, builder: &mut KernelBuilder) -> String {
     pointer(access, builder, |&Coordinate { source, ref steps }| {
         let own = if source == Source::Depth { depth } else { position };
         Some(stepped(block_position(source).unwrap_or(own.into()), steps))

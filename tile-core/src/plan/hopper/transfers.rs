@@ -76,7 +76,7 @@ impl<'a> StagedTransfers<'a> {
     fn vector(&mut self, request: &Request, builder: &mut KernelBuilder) -> Transfer {
         let (columns, offset) = (self.staging.tile_columns, self.staging.vector_offset(self.vectors));
         let (fragment, element) = (request.fragment, request.element);
-        let pointer = address::column_pointer(request.access, "column", builder);
+        let pointer = address::pointer_at(request.access, "column", "0", builder);
         self.vectors += 1;
         builder.include("staging/vector.cuh");
         let fetch = format!("{fragment}_vector.fetch(block, args.columns, [&](i64 column) {{ return {pointer}; }});");

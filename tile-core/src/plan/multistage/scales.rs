@@ -46,7 +46,7 @@ pub fn define(program: &Program, layout: &Layout, parts: [u32; 2], builder: &mut
         emit!(code, "[[maybe_unused]] const i64 position = block.{along}(){own};");
         for (part, product) in program.products().enumerate().take(parts[side] as usize) {
             let scale = product.scales[side].as_ref().map_or("1".into(), |scale| {
-                let pointer = address::operand_pointer(scale, "position", "depth", builder);
+                let pointer = address::pointer_at(scale, "position", "depth", builder);
                 format!("load_if(position < args.{along}s, {pointer})")
             });
             emit!(code, "{name}[{part}][n] = {scale};");

@@ -137,7 +137,7 @@ fn loaders(segment: &Segment, ends: [&str; 2], schedule: &Schedule, builder: &mu
         );
         if let Some(RowIndex { positions, extent, parameter }) = gathered {
             let (start, stride) = (
-                address::operand_pointer(positions, "block.row()", "0", builder),
+                address::pointer_at(positions, "block.row()", "0", builder),
                 address::stride_along(positions, Source::Row, builder),
             );
             loader += &format!(
