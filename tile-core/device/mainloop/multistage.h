@@ -56,7 +56,8 @@ struct Multistage : Grid {
     // Adds one product. The loaders are A's, B's, and that of A's positions if it is sparse.
     template <class... Loaders>
     TILE_DEVICE void accumulate(Product& product, i64 depth, Loaders... loaders) const {
-        constexpr int SHARES = Vendor::SPREADS_COPIES && SLICES > 1 ? SLICES - 1 : 1;
+        // With two stages a copy must land within the step that starts it.
+        constexpr int SHARES = Vendor::SPREADS_COPIES && STAGES > 2 && SLICES > 1 ? SLICES - 1 : 1;
         u32 written = 0, read = 0;
         sync_block();
         _Pragma("unroll 1") for (int ahead = 0; ahead < STAGES - 1; ++ahead, advance(written)) {

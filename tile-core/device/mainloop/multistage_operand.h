@@ -58,14 +58,23 @@ struct Lines {
     i64 stride;
 };
 
+// Which line of the matrix each line of a tile is.
+enum class Order {
+    PLAIN,
+    // Within each 16, line `8 * h + 2 * t + e` is the matrix's `4 * t + 2 * h + e`.
+    INTERLEAVED,
+    // The ones that `gather` is given.
+    GATHERED,
+};
+
 // One thread's share of the copies that put `PARTS` tiles, end to end, at `BASE` of each stage. What lies outside the
-// matrix arrives as zeros. Unless `RAGGED`, a chunk that starts inside it can be read whole. If `GATHERS`, the
-// lines are the ones that `gather` is given.
-template <class Config, class Tile_, int PARTS_, u32 BASE_, bool RAGGED, bool GATHERS>
+// matrix arrives as zeros. Unless `RAGGED`, a chunk that starts inside it can be read whole.
+template <class Config, class Tile_, int PARTS_, u32 BASE_, bool RAGGED, Order ORDER>
 struct Loader {
     using Tile = Tile_;
     static constexpr int PARTS = PARTS_;
     static constexpr u32 BASE = BASE_;
+    static constexpr bool GATHERS = ORDER == Order::GATHERED;
     static constexpr int ACROSS = Tile::PANEL / Tile::CHUNK, DOWN = Config::THREADS / ACROSS;
     static constexpr int PASSES = (Tile::LINES + DOWN - 1) / DOWN, COUNT = PARTS * Tile::PANELS * PASSES;
 
@@ -80,7 +89,7 @@ struct Loader {
     TILE_DEVICE Loader(i64 first, i64 extent, const Lines (&parts)[PARTS]) : positions(smaller<i64>(extent - first, Tile::EXTENT)) {
         TILE_UNROLL for (int part = 0; part < PARTS; ++part) {
             strides[part] = parts[part].stride;
-            const i64 skipped = first * (Tile::K_MAJOR ? strides[part] : Tile::SIZE) + line * strides[part];
+            const i64 skipped = first * (Tile::K_MAJOR ? strides[part] : Tile::SIZE) + origin(line) * strides[part];
             next[part] = static_cast<const u8*>(parts[part].start) + (GATHERS ? 0 : skipped) + byte;
         }
     }
@@ -99,10 +108,10 @@ struct Loader {
     TILE_DEVICE void start(u32 stage, int depth, int share, int shares) {
         constexpr int PACKING = Config::DEPTH / Tile::DEPTH;
         const int stored = (depth + PACKING - 1) / PACKING;
-        const int lines = (Tile::K_MAJOR ? positions : stored) - line, bytes = (Tile::K_MAJOR ? stored : positions) * Tile::SIZE - byte;
+        const int lines = (Tile::K_MAJOR ? positions : stored) - origin(line), bytes = (Tile::K_MAJOR ? stored : positions) * Tile::SIZE - byte;
         TILE_UNROLL for (int n = 0; n < COUNT; ++n) {
             if (n * shares / COUNT != share || !is_in_tile(n)) continue;
-            const int part = n / PASSES / Tile::PANELS, down = n % PASSES * DOWN, along = n / PASSES % Tile::PANELS * Tile::PANEL;
+            const int part = n / PASSES / Tile::PANELS, down = origin(n % PASSES * DOWN), along = n / PASSES % Tile::PANELS * Tile::PANEL;
             const bool absent = down >= lines || along >= bytes || (GATHERS && picked[n % PASSES] < 0);
             const int inside = absent ? 0 : RAGGED ? smaller(bytes - along, Tile::CHUNK) : Tile::CHUNK;
             copies[n].start(destination(stage, n), next[part] + (GATHERS ? picked[n % PASSES] : down) * strides[part] + along, inside);
@@ -118,6 +127,9 @@ struct Loader {
     }
 
 private:
+    // This only moves bits, so it can be applied to a thread's line and to a pass's apart.
+    TILE_DEVICE static constexpr int origin(int line) { return ORDER == Order::INTERLEAVED ? (line & ~14) | (line & 6) << 1 | (line >> 2 & 2) : line; }
+
     TILE_DEVICE bool is_in_tile(int n) const { return (n % PASSES + 1) * DOWN <= Tile::LINES || n % PASSES * DOWN + line < Tile::LINES; }
 
     TILE_DEVICE u32 destination(u32 stage, int n) const {

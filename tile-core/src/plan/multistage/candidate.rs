@@ -16,6 +16,8 @@ const BOOKKEEPING_REGISTERS: u32 = 48;
 const THREAD_REGISTERS: u32 = 255;
 /// The shared memory that NVIDIA's driver keeps for each block, beyond what the block may use.
 const RESERVED_BYTES: u32 = 1024;
+/// The registers of the instructions that are in flight while earlier ones are promoted.
+const PROMOTION_REGISTERS: u32 = 48;
 /// More blocks than this on a multiprocessor hide no more latency, and would only be short of registers.
 const ENOUGH_BLOCKS: u32 = 4;
 
@@ -146,7 +148,7 @@ impl Search<'_> {
 
     /// The candidates for schedules that differ only in their stages, or `None` if their layout cannot hold the epilogue.
     fn holding_epilogue(&self, schedules: &[Schedule]) -> Option<Vec<Candidate>> {
-        let (layout, domain) = (layout(schedules.first()?), &self.program.domain);
+        let (layout, domain) = (layout(schedules.first()?, self.choice.interleaves), &self.program.domain);
         let tiles = domain.columns.div_ceil(layout.columns.extent() as usize);
         if self.reach.holds_rows && tiles > 1 {
             return None;
@@ -155,9 +157,14 @@ impl Search<'_> {
         let phases = Phases::new(self.program, layout.clone(), coverage).ok()?;
         let exchange_bytes = Some(phases.exchange_bytes()).filter(|&bytes| bytes <= self.limits.shared_bytes)?;
         let running = if coverage == Coverage::Walk { phases.coarse_registers() } else { 0 };
-        let [left, right] = if schedules[0].scaled { scales::held(self.program, &layout) } else { [0; 2] };
+        let [left, right] = if schedules[0].scaled {
+            scales::held(self.program, &layout).map(|held| held.unwrap_or(1))
+        } else {
+            [0; 2]
+        };
         // Each scale also has an address.
         let running = running + 3 * (left * self.parts[0] + right * self.parts[1]);
+        let running = running + if self.choice.promotes { PROMOTION_REGISTERS } else { 0 };
         let moved = 1 + phases.transferred_loads().count() as u32;
         let epilogue =
             phases.fragment_registers() + phases.coarse_registers() + moved * step(&layout).iter().product::<u32>();
@@ -198,7 +205,7 @@ pub fn slice_bytes(schedule: &Schedule) -> u32 {
 }
 
 /// Where the sums of a tile are.
-fn layout(schedule: &Schedule) -> Layout {
+fn layout(schedule: &Schedule, interleaves: bool) -> Layout {
     use Holder::{Lane, Register, Warp};
     let unit = if let Some(traits) = Xdlops::of(schedule.instruction) {
         let Xdlops { group_size, num_input_blks, num_groups_per_blk, n_per_blk, .. } = traits;
@@ -207,7 +214,8 @@ fn layout(schedule: &Schedule) -> Layout {
             vec![(n_per_blk, Lane(1))],
         ]
     } else {
-        [vec![(8, Lane(4)), (2, Register)], vec![(2, Register), (4, Lane(1)), (2, Register)]]
+        let adjacent = if interleaves { 4 } else { 2 };
+        [vec![(8, Lane(4)), (2, Register)], vec![(adjacent, Register), (4, Lane(1)), (4 / adjacent, Register)]]
     };
     let [rows, columns] = [0, 1].map(|axis| {
         let (is_b, warps) = (axis != schedule.a_axis(), schedule.warps[axis]);

@@ -1,5 +1,5 @@
 //! Predicts how long a schedule takes, in cycles of the multiprocessor clock. The rates are the vendors' figures for
-//! the A100 and the MI300X; only the ranking of schedules matters.
+//! the A100 and the MI300X, and the overheads are fitted to an H100; only the ranking of schedules matters.
 
 use super::candidate::{Candidate, Search, slice_bytes};
 use crate::plan::products::EpilogueCost;
@@ -10,6 +10,8 @@ const SHARED_BYTES_PER_CYCLE: f64 = 128.0;
 const L2_BYTES_PER_CYCLE: f64 = 40.0;
 /// The cycles from a copy's issue until it has landed.
 const LOAD_LATENCY: f64 = 900.0;
+/// The cycles that a block takes to start, to fill its stages, and to drain its stores.
+const TILE_CYCLES: f64 = 5000.0;
 /// The cycles that a block's warps lose at each barrier.
 const BARRIER_CYCLES: f64 = 80.0;
 /// The schedulers of a multiprocessor, each with its own matrix unit.
@@ -57,13 +59,13 @@ impl<'a> Model<'a> {
         let exposed = if blocks * warps > SCHEDULERS { 0.15 } else { 0.4 };
         let stage = tensor.max(shared).max(l2).max(latency) + exposed * (shared + l2 + latency) + BARRIER_CYCLES;
         let products = self.search.program.accumulators[0].products.iter();
-        let product: f64 = products.map(|product| (product.depth as f64 / depth).ceil() * stage + LOAD_LATENCY).sum();
+        let product: f64 = products.map(|product| (product.depth as f64 / depth).ceil() * stage).sum();
 
         let points = blocks * f64::from(candidate.extents().iter().product::<u32>());
         let epilogue =
             points * (self.epilogue.instructions / 32.0 / schedulers + self.epilogue.bytes / L2_BYTES_PER_CYCLE);
-        // One block's epilogue overlaps the others' products.
-        product + epilogue * (0.5 + 0.5 / blocks)
+        // One block's start and end overlap the others' products.
+        product + TILE_CYCLES / blocks + epilogue * (0.25 + 0.75 / blocks)
     }
 }
 

@@ -18,6 +18,11 @@ pub struct Choice {
     pub instructions: Vec<Instruction>,
     /// Whether their A is the right operand.
     pub swapped: bool,
+    /// Whether each one's result is added to the sum in `f32`, since it would lose bits of a long sum.
+    pub promotes: bool,
+    /// Whether the lines of B are reordered on their way to shared memory, so that a lane gets four adjacent columns
+    /// and not two. Its stores then fill whole sectors.
+    pub interleaves: bool,
 }
 
 /// What must be done to the operands before any instruction takes them.
@@ -125,7 +130,14 @@ pub fn choose<'a>(
         instructions = vec![Selection { family, ..selection }.on(problem.target)?];
         check_use(&instructions[0], mode, problem)?;
     }
-    Ok(if instructions.is_empty() { Err(Change::Widen) } else { Ok(Choice { instructions, swapped }) })
+    let is_nvidia = problem.target == Target::Sm80;
+    let promotes = is_nvidia && left.is_fp8() && mode != ProductMode::FastAccumulate && first.scales == [None, None];
+    let interleaves = is_nvidia && !swapped;
+    Ok(if instructions.is_empty() {
+        Err(Change::Widen)
+    } else {
+        Ok(Choice { instructions, swapped, promotes, interleaves })
+    })
 }
 
 impl Change<'_> {

@@ -9,6 +9,7 @@ mod source;
 
 use candidate::{Candidate, Search};
 use cost::Model;
+use instruction::Choice;
 pub(super) use instruction::{accepts, check_pinned};
 use operands::Operands;
 
@@ -35,7 +36,7 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
         }
     };
     let (problem, pipeline) = (planner.problem, planner.pipeline(program)?);
-    let choice = match instruction::choose(program, problem, pipeline.mma)? {
+    let mut choice = match instruction::choose(program, problem, pipeline.mma)? {
         Ok(choice) => choice,
         Err(change) => return Ok(Outcome::replaced_by(change.apply(program, planner.workspace)?)),
     };
@@ -46,6 +47,7 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
             return Ok(Outcome::replaced_by(program.repack(operand, planner.workspace, reason)?));
         }
     };
+    choice.interleaves &= operands.segments.iter().all(|segment| segment.sides[1].k_major);
 
     // The number of parts changes no register or byte, so any will do until a schedule is chosen.
     let reach = Reach::of(program);
@@ -68,11 +70,17 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
     }
 
     let cover = planner.cover(program, &candidate.layout, 1)?.expect("the search kept only tiles that are wide enough");
-    let launch = Launch { alternatives, ..launch(planner, &cover, &operands, candidate)? };
+    let launch = Launch { alternatives, ..launch(planner, &cover, &operands, &search.choice, candidate)? };
     Ok(planner.accept(cover, launch))
 }
 
-fn launch(planner: &Planner, cover: &Cover, operands: &Operands, candidate: &Candidate) -> Result<Launch, PlanError> {
+fn launch(
+    planner: &Planner,
+    cover: &Cover,
+    operands: &Operands,
+    choice: &Choice,
+    candidate: &Candidate,
+) -> Result<Launch, PlanError> {
     let (schedule, mut builder) = (&candidate.schedule, KernelBuilder::new(planner.graph));
     let phases =
         &Phases::new(&cover.program, candidate.layout.clone(), cover.coverage).expect("the search tried this layout");
@@ -83,7 +91,7 @@ fn launch(planner: &Planner, cover: &Cover, operands: &Operands, candidate: &Can
         Grid { phases, walk: cover.walk, banded_axis: 1, band: (together * rows / (columns * cover.walk)).isqrt() };
     let (arguments, geometry) = grid.pass(planner.problem.target, &mut builder)?;
     epilogue::emit(phases, &mut Direct { phases, step: candidate.step() }, &mut builder);
-    source::define_config(&cover.program, operands, candidate, &mut builder);
+    source::define_config(&cover.program, operands, choice, candidate, &mut builder);
 
     let mut body =
         Code::from(format!("Multistage<Config, Arguments, {}> block{{{{{arguments}}}, args}};", grid.block()));

@@ -16,8 +16,9 @@ fn run(scale: &Access, source: Source) -> usize {
     scale.terms.iter().find(|term| term.coordinate.source == source).map_or(0, |term| term.coordinate.run())
 }
 
-/// The scales that a thread holds for each part, along its rows and along its columns.
-pub fn held(program: &Program, layout: &Layout) -> [u32; 2] {
+/// The scales that a thread holds for each part, along its rows and along its columns; `None` where the whole tile
+/// shares one.
+pub fn held(program: &Program, layout: &Layout) -> [Option<u32>; 2] {
     [(Source::Row, &layout.rows, 0), (Source::Column, &layout.columns, 1)].map(|(source, digits, side)| {
         // The tiles of a group start at any row.
         let aligned = side == 1 || program.groups.is_none();
@@ -25,24 +26,25 @@ pub fn held(program: &Program, layout: &Layout) -> [u32; 2] {
             0 => true,
             run => aligned && run.is_multiple_of(digits.extent() as usize),
         };
-        if program.products().filter_map(|product| product.scales[side].as_ref()).all(is_uniform) {
-            1
-        } else {
-            digits.registers()
-        }
+        let mut scales = program.products().filter_map(|product| product.scales[side].as_ref());
+        (!scales.all(is_uniform)).then(|| digits.registers())
     })
 }
 
 /// Defines the member `Scales` of `Config`, which holds a thread's scales for one stage.
 pub fn define(program: &Program, layout: &Layout, parts: [u32; 2], builder: &mut KernelBuilder, code: &mut Code) {
-    let [rows, columns] = held(program, layout);
+    let held = held(program, layout);
+    let [rows, columns] = held.map(|count| count.unwrap_or(1));
     emit!(code, "struct Scales {{\nf32 left[{}][{rows}], right[{}][{columns}];\n", parts[0], parts[1]);
     emit!(code, "template <class Block>\nTILE_DEVICE Scales(const Arguments& args, const Block& block, i64 depth) {{");
-    let sides = [("left", "row", "Rows", &layout.rows, rows), ("right", "column", "Columns", &layout.columns, columns)];
-    for (side, (name, along, offsets, digits, held)) in sides.into_iter().enumerate() {
-        code.unrolled("n", held, 1);
-        let own =
-            if held > 1 { format!(" + ({}) + {offsets}::offset(n)", digits.thread_position()) } else { String::new() };
+    let sides = [("left", "row", "Rows", &layout.rows), ("right", "column", "Columns", &layout.columns)];
+    for (side, (name, along, offsets, digits)) in sides.into_iter().enumerate() {
+        code.unrolled("n", held[side].unwrap_or(1), 1);
+        let own = if held[side].is_some() {
+            format!(" + ({}) + {offsets}::offset(n)", digits.thread_position())
+        } else {
+            String::new()
+        };
         emit!(code, "[[maybe_unused]] const i64 position = block.{along}(){own};");
         for (part, product) in program.products().enumerate().take(parts[side] as usize) {
             let scale = product.scales[side].as_ref().map_or("1".into(), |scale| {

@@ -1,11 +1,11 @@
 //! Writes what is generated for the multistage main loop: its `Instruction` and its `Config`.
 
 use super::candidate::Candidate;
+use super::instruction::Choice;
 use super::operands::{Operands, Segment};
 use super::scales;
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::address;
-use crate::graph::ProductMode;
 use crate::program::{Program, RowIndex, Source};
 use crate::schedule::multistage::Schedule;
 use crate::target::Family;
@@ -14,7 +14,13 @@ use crate::target::Family;
 const MAX_PANEL_BYTES: u32 = 128;
 
 /// Defines `Config` for `device/mainloop/multistage.h`.
-pub fn define_config(program: &Program, operands: &Operands, candidate: &Candidate, builder: &mut KernelBuilder) {
+pub fn define_config(
+    program: &Program,
+    operands: &Operands,
+    choice: &Choice,
+    candidate: &Candidate,
+    builder: &mut KernelBuilder,
+) {
     let (schedule, mut code) = (&candidate.schedule, Code::default());
     let is_fast = program.products().all(|product| product.mode == ProductMode::FastAccumulate);
     let vendor = define_instruction(
@@ -61,14 +67,14 @@ pub fn define_config(program: &Program, operands: &Operands, candidate: &Candida
         if program.groups.is_some() {
             (depth, rows) = (format!("block.group() < 0 ? 0 : {depth}"), "block.row_end()");
         }
-        let loaders = loaders(segment, [rows, "args.columns"], schedule, builder);
+        let loaders = loaders(segment, [rows, "args.columns"], choice, schedule, builder);
         emit!(code, "block.accumulate(product, {depth},\n{});", loaders.join(",\n"));
     }
     emit!(code, "}}\n}};\n");
     builder.definitions.append(&code);
 }
 
-/// Defines `Instruction`, and returns the type that multiplies with it. `promotes` adds up NVIDIA's results in `f32`.
+/// Defines `Instruction`, and returns the type that multiplies with it.
 fn define_instruction(schedule: &Schedule, promotes: bool, builder: &mut KernelBuilder) -> String {
     let instruction = schedule.instruction;
     let (family, size) = (instruction.family, schedule.element_bytes());
@@ -98,7 +104,13 @@ fn define_instruction(schedule: &Schedule, promotes: bool, builder: &mut KernelB
 }
 
 /// The expressions for the loaders of A, of B, and of the positions of a sparse A, in a domain that ends at `ends`.
-fn loaders(segment: &Segment, ends: [&str; 2], schedule: &Schedule, builder: &mut KernelBuilder) -> Vec<String> {
+fn loaders(
+    segment: &Segment,
+    ends: [&str; 2],
+    choice: &Choice,
+    schedule: &Schedule,
+    builder: &mut KernelBuilder,
+) -> Vec<String> {
     let (a, depth, size) = (schedule.a_axis(), schedule.depth, schedule.element_bytes());
     let is_sparse = schedule.instruction.family.is_sparse();
     // The axis, element size and stored depth of each.
@@ -131,9 +143,14 @@ fn loaders(segment: &Segment, ends: [&str; 2], schedule: &Schedule, builder: &mu
         });
         let (lines, along) = (lines.collect::<Vec<_>>().join(", "), ["row", "column"][axis]);
         let gathered = segment.gathered.filter(|_| axis == 0);
-        let (ragged, gathers, end) = (side.ragged, gathered.is_some(), ends[axis]);
+        let order = match gathered {
+            Some(_) => "GATHERED",
+            None if axis == 1 && choice.interleaves => "INTERLEAVED",
+            None => "PLAIN",
+        };
+        let (ragged, end) = (side.ragged, ends[axis]);
         let mut loader = format!(
-            "Loader<Config, {tile}, {parts}, {base}, {ragged}, {gathers}>(block.{along}(), {end}, {{{lines}}})"
+            "Loader<Config, {tile}, {parts}, {base}, {ragged}, Order::{order}>(block.{along}(), {end}, {{{lines}}})"
         );
         if let Some(RowIndex { positions, extent, parameter }) = gathered {
             let (start, stride) = (
