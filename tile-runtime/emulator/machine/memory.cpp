@@ -47,7 +47,7 @@ static bool reads(Use use) { return use == Use::READ || use == Use::ASYNC_READ; 
 
 static void check_order(Block& block, size_t offset, size_t bytes, Use use, Culprit by) {
     const Warp& warp = *self->warp;
-    const History::Access now{warp.number, warp.clock[warp.number], use == Use::ASYNC_WRITE};
+    const History::Access now{warp.number, warp.clock[warp.number], use == Use::ASYNC_READ || use == Use::ASYNC_WRITE};
     for (size_t at = offset; at < offset + bytes; ++at) {
         History& history = block.history[at];
         const auto must_follow = [&](History::Access earlier, const char* did) {
@@ -61,7 +61,13 @@ static void check_order(Block& block, size_t offset, size_t bytes, Use use, Culp
             fail("missing fence.proxy.async: byte %zu of shared memory is written by a thread, then read by %s", at, by.name());
         }
         if (!reads(use)) {
-            for (History::Access read : history.reads) must_follow(read, "read");
+            for (History::Access read : history.reads) {
+                must_follow(read, "read");
+                // Another warp's read was handed over through a barrier. This warp's own may still be on its way.
+                if (now.is_async && !read.is_async && read.warp == now.warp && read.moment > block.fenced[read.warp]) {
+                    fail("missing fence.proxy.async: byte %zu of shared memory is read by this warp, then written by %s", at, by.name());
+                }
+            }
             history = {now};
         } else {
             if (history.reads[0].warp != now.warp) history.reads[1] = history.reads[0];

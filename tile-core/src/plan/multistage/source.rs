@@ -22,12 +22,7 @@ pub fn define_config(
     builder: &mut KernelBuilder,
 ) {
     let (schedule, mut code) = (&candidate.schedule, Code::default());
-    let is_fast = program.products().all(|product| product.mode == ProductMode::FastAccumulate);
-    let vendor = define_instruction(
-        schedule,
-        schedule.instruction.operands[0].is_fp8() && !is_fast && !schedule.scaled,
-        builder,
-    );
+    let vendor = define_instruction(schedule, choice.promotes, builder);
     emit!(
         code,
         "struct Config : Shape {{\nusing Vendor = {vendor};\nusing Total = {};",
