@@ -186,11 +186,11 @@ fn fp8_of_any_kind_keeps_small_terms(device: &Device) -> Result<()> {
             device.zeros([1, 1])?,
         );
         product::<T>(device, &row, &row, &mut y)?;
-        // Only the 31 terms that share an instruction with the largest may be lost.
+        // Only the 127 terms that share a stage with the largest may be lost.
         assert_close(
             &Array::read(&y)?,
             &Array::full([1, 1], largest * largest + 4095.0),
-            Tolerance::EXACT.plus(31.0),
+            Tolerance::EXACT.plus(127.0),
             T::TYPE,
         );
         Ok(())

@@ -27,7 +27,7 @@ struct GroupedGridBlock : GridBlock<Shape> {
         }
     }
 
-    TILE_DEVICE bool next_work() { return first_row < end_row && GridBlock<Shape>::next_work(); }
+    TILE_DEVICE bool next_work() { return GridBlock<Shape>::next_work() && first_row < end_row; }
     TILE_DEVICE i64 row() const { return first_row; }
     TILE_DEVICE i64 row_end() const { return end_row; }
     TILE_DEVICE i32 group() const { return own_group; }

@@ -8,7 +8,7 @@
 namespace tile {
 
 // A unit is two instructions side by side, so that `ldmatrix.x4` feeds either operand.
-template <class Instruction, bool PROMOTES>
+template <class Instruction>
 struct MmaSync {
     using Sum = typename Instruction::Sum;
     static constexpr int UNIT = 16, A_SUMS = 2, B_SUMS = 4;
@@ -72,11 +72,10 @@ struct MmaSync {
     template <int SIZE, int B_WORDS>
     TILE_DEVICE static void multiply(Sum (&sums)[8], const Registers<4>& a, const Registers<B_WORDS>& b, u32 positions) {
         TILE_UNROLL for (int half = 0; half < 2; ++half) {
-            // The FP8 instruction keeps fewer bits of its sum than f32 has, so to promote it each starts from zero.
-            Sum d[4], *const own = sums + 4 * half;
-            TILE_UNROLL for (int n = 0; n < 4; ++n) d[n] = PROMOTES ? 0 : own[n];
+            Sum d[4];
+            TILE_UNROLL for (int n = 0; n < 4; ++n) d[n] = sums[4 * half + n];
             Instruction::issue(d, a, b.template piece<2>(half), positions);
-            TILE_UNROLL for (int n = 0; n < 4; ++n) own[n] = PROMOTES ? own[n] + d[n] : d[n];
+            TILE_UNROLL for (int n = 0; n < 4; ++n) sums[4 * half + n] = d[n];
         }
     }
 };

@@ -34,7 +34,7 @@ pub struct Schedule {
     pub stages: u32,
     /// The warps that divide each part.
     pub warps: [u32; 2],
-    /// Whether each stage has sums of its own, which block scales multiply.
+    /// Whether each stage has sums of its own, which any block scales multiply on their way into the total.
     pub scaled: bool,
 }
 

@@ -16,8 +16,6 @@ const BOOKKEEPING_REGISTERS: u32 = 48;
 const THREAD_REGISTERS: u32 = 255;
 /// The shared memory that NVIDIA's driver keeps for each block, beyond what the block may use.
 const RESERVED_BYTES: u32 = 1024;
-/// The registers of the instructions that are in flight while earlier ones are promoted.
-const PROMOTION_REGISTERS: u32 = 48;
 /// More blocks than this on a multiprocessor hide no more latency, and would only be short of registers.
 const ENOUGH_BLOCKS: u32 = 4;
 
@@ -87,8 +85,7 @@ impl Search<'_> {
         let (mut candidates, mut violation, mut any_valid) = (Vec::new(), None, false);
         for &instruction in self.choice.instructions.iter().rev() {
             for tile in self.tiles(instruction) {
-                let (swapped, parts, scaled) =
-                    (self.choice.swapped, self.parts, scales::constant_depth(self.program).is_some());
+                let (&Choice { swapped, scaled, .. }, parts) = (&self.choice, self.parts);
                 let outline =
                     Schedule { instruction, swapped, tile, parts, depth: 0, stages: 0, warps: [1; 2], scaled };
                 let variants = self.variants(outline);
@@ -164,7 +161,6 @@ impl Search<'_> {
         };
         // Each scale also has an address.
         let running = running + 3 * (left * self.parts[0] + right * self.parts[1]);
-        let running = running + if self.choice.promotes { PROMOTION_REGISTERS } else { 0 };
         let moved = 1 + phases.transferred_loads().count() as u32;
         let epilogue =
             phases.fragment_registers() + phases.coarse_registers() + moved * step(&layout).iter().product::<u32>();

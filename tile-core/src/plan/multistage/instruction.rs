@@ -18,8 +18,9 @@ pub struct Choice {
     pub instructions: Vec<Instruction>,
     /// Whether their A is the right operand.
     pub swapped: bool,
-    /// Whether each one's result is added to the sum in `f32`, since it would lose bits of a long sum.
-    pub promotes: bool,
+    /// Whether each stage is summed apart and then added to the total in `f32`: to apply block scales, or because
+    /// NVIDIA's FP8 instruction would lose bits of a long sum.
+    pub scaled: bool,
     /// Whether the lines of B are reordered on their way to shared memory, so that a lane gets four adjacent columns
     /// and not two. Its stores then fill whole sectors.
     pub interleaves: bool,
@@ -131,12 +132,12 @@ pub fn choose<'a>(
         check_use(&instructions[0], mode, problem)?;
     }
     let is_nvidia = problem.target == Target::Sm80;
-    let promotes = is_nvidia && left.is_fp8() && mode != ProductMode::FastAccumulate && first.scales == [None, None];
+    let scaled = first.scales != [None, None] || is_nvidia && left.is_fp8() && mode != ProductMode::FastAccumulate;
     let interleaves = is_nvidia && !swapped;
     Ok(if instructions.is_empty() {
         Err(Change::Widen)
     } else {
-        Ok(Choice { instructions, swapped, promotes, interleaves })
+        Ok(Choice { instructions, swapped, scaled, interleaves })
     })
 }
 

@@ -22,7 +22,7 @@ pub fn define_config(
     builder: &mut KernelBuilder,
 ) {
     let (schedule, mut code) = (&candidate.schedule, Code::default());
-    let vendor = define_instruction(schedule, choice.promotes, builder);
+    let vendor = define_instruction(schedule, builder);
     emit!(
         code,
         "struct Config : Shape {{\nusing Vendor = {vendor};\nusing Total = {};",
@@ -70,7 +70,7 @@ pub fn define_config(
 }
 
 /// Defines `Instruction`, and returns the type that multiplies with it.
-fn define_instruction(schedule: &Schedule, promotes: bool, builder: &mut KernelBuilder) -> String {
+fn define_instruction(schedule: &Schedule, builder: &mut KernelBuilder) -> String {
     let instruction = schedule.instruction;
     let (family, size) = (instruction.family, schedule.element_bytes());
     let call = match family {
@@ -94,7 +94,7 @@ fn define_instruction(schedule: &Schedule, promotes: bool, builder: &mut KernelB
         format!("Mfma<Instruction, {}, {}>", schedule.unit(), schedule.slice() / instruction.k)
     } else {
         builder.include("mainloop/multistage_nvidia.cuh");
-        format!("MmaSync<Instruction, {promotes}>")
+        "MmaSync<Instruction>".into()
     }
 }
 
