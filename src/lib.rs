@@ -25,7 +25,10 @@ macro_rules! manual {
 }
 
 manual! {
+    emulator = "docs/emulator.md",
     language = "docs/language.md",
+    multistage = "docs/multistage.md",
+    sparse = "docs/sparse.md",
     tutorial = "docs/tutorial.md",
     upstream_names = "docs/upstream-names.md",
 }

@@ -1,8 +1,8 @@
 //! Tests that need no GPU and no device compiler. [`tile_suite::harness`] describes their options.
 
+mod amd_tables;
 mod diagram;
 mod drivers;
-mod amd_tables;
 mod emulator;
 mod iterator;
 mod recording;
