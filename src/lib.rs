@@ -3,6 +3,8 @@
 mod allocator;
 mod array;
 mod compare;
+pub mod formats;
+pub mod graphs;
 mod guarded;
 pub mod harness;
 pub mod instructions;

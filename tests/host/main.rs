@@ -3,7 +3,9 @@
 mod amd_tables;
 mod diagram;
 mod drivers;
+mod elements;
 mod emulator;
+mod fusion;
 mod iterator;
 mod recording;
 mod selectors;

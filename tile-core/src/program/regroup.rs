@@ -1,17 +1,23 @@
 //! Group reductions of any width, as reductions over the columns of a domain that has a row for each group.
 
 use super::builder::Builder;
-use super::{Access, Coordinate, Domain, Program, Source, Term, ValueId, ValueOp};
+use super::{Access, Coordinate, Domain, Grain, Program, Source, Store, Term, ValueId, ValueOp};
 use crate::element::{ElementType, Number};
 use crate::graph::Over;
 use crate::scalar::ScalarOp;
 
 impl Program {
     /// This program with its old rows as a batch dimension, a row for each group of `width` columns, and no group
-    /// reduction. There is none if it has a product, a swap or any other reduction: [`cut`](Self::cut) those off.
+    /// reduction. There is none if it has a product, a swap, any other reduction or a store that rows share:
+    /// [`cut`](Self::cut) those off.
     pub fn split_groups(&self, width: usize) -> Option<Self> {
         let allowed = |op: &ValueOp| matches!(op, ValueOp::Reduce(reduce) if reduce.over == Over::Groups(width));
-        if self.groups.is_some() || self.values.iter().any(|value| value.op.joins_points() && !allowed(&value.op)) {
+        let spans = self.spans();
+        let is_shared_by_rows = |store: &Store| self.domain.rows > 1 && store.access.span(&spans).rows != Grain::EACH;
+        if self.groups.is_some()
+            || self.stores.iter().any(is_shared_by_rows)
+            || self.values.iter().any(|value| value.op.joins_points() && !allowed(&value.op))
+        {
             return None;
         }
         let Domain { mut batch, rows, columns } = self.domain.clone();

@@ -51,7 +51,10 @@ fn overwritten_too_soon(programs: &[Program]) -> Vec<usize> {
     for (position, program) in programs.iter().enumerate() {
         for store in &program.stores {
             let buffer @ Buffer::Parameter(parameter) = store.access.buffer else { continue };
-            let own = store.access.is_strided() && store.access.span(&[]) == Span::FULL;
+            // A product's tile has threads for the rows or columns past an axis of one, and they would load it too.
+            let fills =
+                |span| span == Span::FULL || (program.accumulators.is_empty() && program.domain.is_filled_by(span));
+            let own = store.access.is_strided() && fills(store.access.span(&[]));
             let races = program.main_loop_inputs().any(|access| access.buffer == buffer)
                 || program.loads().any(|access| access.buffer == buffer && !(own && *access == store.access));
             if races || programs[position + 1..].iter().any(|later| later.reads(buffer)) {

@@ -1,0 +1,518 @@
+//! Grows a random graph, one well-typed step at a time.
+
+use rand::Rng;
+use rand::seq::SliceRandom;
+use tile_runtime::element::ElementType::{self, Bf16, Bool, F8E4M3, F8E4M3Fnuz, F8E5M2, F16, F32, I8, I32, I64};
+use tile_runtime::element::Number;
+use tile_runtime::graph::{Axis, Factors, Graph, Node, NodeId, Op, Over, Parameter, ProductMode, Role, Store};
+use tile_runtime::scalar::{Precision, Reduction, ScalarOp};
+
+use super::Case;
+use crate::{Array, Placement, Random};
+
+/// The axes for rows, columns and depth. The next one is the batch, and the last counts groups.
+const PLANE_AXES: usize = 3;
+const BATCH: Axis = Axis::Named(3);
+const EXPERTS: Axis = Axis::Named(4);
+/// The most multiply-adds of a product, which keeps the reference quick.
+const MAX_WORK: usize = 600_000;
+
+type Shape = Vec<Axis>;
+
+struct Generator {
+    random: Random,
+    case: Case,
+    /// The `f32` tiles that a later step may use.
+    tiles: Vec<NodeId>,
+    products: Vec<Factors>,
+    /// The spread of the inputs' exponents.
+    spread: i32,
+    has_specials: bool,
+    is_aligned: bool,
+}
+
+impl Case {
+    /// The case for `seed`.
+    pub fn random(seed: u64) -> Self {
+        let graph = Graph {
+            name: "random".into(),
+            axis_names: ["M", "N", "K", "B", "E"].map(String::from).into(),
+            ..Graph::default()
+        };
+        let case = Self { seed, graph, extents: Vec::new(), inputs: Vec::new() };
+        let mut generator = Generator {
+            random: Random::new(seed),
+            case,
+            tiles: Vec::new(),
+            products: Vec::new(),
+            spread: 0,
+            has_specials: false,
+            is_aligned: false,
+        };
+        generator.grow();
+        generator.case
+    }
+}
+
+fn plane(shape: &[Axis]) -> (Axis, Axis) {
+    (shape[shape.len() - 2].clone(), shape[shape.len() - 1].clone())
+}
+
+fn with_plane(shape: &[Axis], rows: Axis, columns: Axis) -> Shape {
+    [&shape[..shape.len() - 2], &[rows, columns]].concat()
+}
+
+fn grouped(axis: &Axis, width: usize) -> Axis {
+    Axis::Groups(Box::new(axis.clone()), width)
+}
+
+/// The shape that two broadcast to, if there is one.
+fn joined(a: &[Axis], b: &[Axis]) -> Option<Shape> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = long.to_vec();
+    for (axis, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if !other.broadcasts_to(axis) {
+            *axis = axis.broadcasts_to(other).then(|| other.clone())?;
+        }
+    }
+    Some(shape)
+}
+
+impl Generator {
+    fn chance(&mut self, probability: f64) -> bool {
+        self.random.0.random_bool(probability)
+    }
+
+    fn choose<T: Clone>(&mut self, items: &[T]) -> T {
+        items[self.random.0.random_range(..items.len())].clone()
+    }
+
+    fn extent(&self, axis: &Axis) -> usize {
+        axis.extent(&self.case.extents)
+    }
+
+    fn count(&self, shape: &[Axis]) -> usize {
+        shape.iter().map(|axis| self.extent(axis)).product()
+    }
+
+    fn shape(&self, id: NodeId) -> Shape {
+        self.case.graph.nodes[id.0].shape.clone()
+    }
+
+    fn any_axis(&mut self) -> Axis {
+        Axis::Named(self.random.0.random_range(..PLANE_AXES))
+    }
+
+    fn grow(&mut self) {
+        (self.spread, self.has_specials, self.is_aligned) =
+            (self.choose(&[0, 0, 10]), self.chance(0.25), self.chance(0.5));
+        self.case.graph.math = self.choose(&[None, None, None, Some(Precision::Exact), Some(Precision::Fast)]);
+        let sizes: &[usize] = match self.is_aligned {
+            true => &[8, 16, 32, 48, 64, 64, 96, 128, 144, 256, 272, 528, 2064],
+            false => {
+                &[0, 1, 1, 2, 3, 6, 7, 12, 16, 24, 33, 33, 64, 65, 70, 100, 128, 130, 130, 200, 258, 300, 1030, 4100]
+            }
+        };
+        while self.case.extents.is_empty()
+            || self.case.extents[..PLANE_AXES].iter().map(|n| n.max(&1)).product::<usize>() > MAX_WORK
+        {
+            self.case.extents = [sizes, sizes, sizes, &[1, 2, 3], &[1, 3, 5]].map(|sizes| self.choose(sizes)).into();
+        }
+        // A tensor that nothing reads gives every axis its extent.
+        for axis in 0..self.case.extents.len() {
+            self.parameter(Role::In, I8, vec![Axis::Named(axis)]);
+        }
+        let batch = self.chance(0.3).then_some(BATCH);
+        let shape: Shape = batch.into_iter().chain([Axis::Named(0), Axis::Named(1)]).collect();
+        let first = if self.chance(0.65) { self.product(&shape, Axis::Named(2)) } else { self.float_input(shape) };
+        self.tiles.push(first);
+        for _ in 0..self.random.0.random_range(0..9) {
+            let tile =
+                if self.chance(0.7) { self.tiles[self.tiles.len() - 1] } else { self.choose(&self.tiles.clone()) };
+            let next = self.step(tile).filter(|&next| self.count(&self.shape(next)) <= MAX_WORK / 8);
+            self.tiles.extend(next);
+        }
+        self.store(self.tiles[self.tiles.len() - 1]);
+        while self.chance(0.4) {
+            let tile = self.choose(&self.tiles.clone());
+            self.store(tile);
+        }
+        self.drop_unused_nodes();
+    }
+
+    fn add(&mut self, op: Op, element: ElementType, shape: Shape) -> NodeId {
+        self.case.graph.nodes.push(Node { op, element, shape });
+        NodeId(self.case.graph.nodes.len() - 1)
+    }
+
+    /// Makes unused nodes trivial, so that the reference spends no time on them.
+    fn drop_unused_nodes(&mut self) {
+        let Graph { nodes, stores, .. } = &mut self.case.graph;
+        let mut used = vec![false; nodes.len()];
+        stores.iter().flat_map(|store| store.scatter.into_iter().chain([store.value])).for_each(|id| used[id.0] = true);
+        for (position, node) in nodes.iter_mut().enumerate().rev() {
+            match used[position] {
+                true => node.op.operands().into_iter().for_each(|id| used[id.0] = true),
+                false => *node = Node { op: Op::RowIndex, element: I64, shape: vec![Axis::One; 2] },
+            }
+        }
+    }
+
+    fn map(&mut self, op: ScalarOp, element: ElementType, operands: &[NodeId]) -> Option<NodeId> {
+        let shape = operands.iter().try_fold(Vec::new(), |shape, &id| joined(&shape, &self.shape(id)))?;
+        Some(self.add(Op::Map(op, operands.to_vec()), element, shape))
+    }
+
+    fn cast(&mut self, id: NodeId, element: ElementType) -> NodeId {
+        if self.case.graph.nodes[id.0].element == element {
+            id
+        } else {
+            self.add(Op::Map(ScalarOp::Cast, vec![id]), element, self.shape(id))
+        }
+    }
+
+    fn transpose(&mut self, id: NodeId) -> NodeId {
+        let (shape, element) = (self.shape(id), self.case.graph.nodes[id.0].element);
+        let (rows, columns) = plane(&shape);
+        self.add(Op::Transpose(id), element, with_plane(&shape, columns, rows))
+    }
+
+    /// Declares a parameter that holds random values, and returns its position.
+    fn parameter(&mut self, role: Role, element: ElementType, shape: Shape) -> usize {
+        let extents: Vec<usize> = shape.iter().map(|axis| self.extent(axis)).collect();
+        let mut values = self.random.scaled::<f32>(&extents, if element.is_float() { 1.0 } else { 20.0 });
+        let count = values.values.len();
+        for value in values.values.iter_mut().filter(|_| element.is_float()) {
+            *value *= 2_f64.powi(self.random.0.random_range(-self.spread..=self.spread));
+        }
+        if self.has_specials && count > 1 && self.chance(0.5) {
+            values.values[self.random.0.random_range(..count)] =
+                self.choose(&[f64::NAN, f64::INFINITY, f64::NEG_INFINITY]);
+        }
+        if role == Role::Sparse {
+            for group in values.values.chunks_mut(extents[extents.len() - 1].max(1)).flat_map(|row| row.chunks_mut(4)) {
+                let mut kept = [true, self.chance(0.8), false, false];
+                kept.shuffle(&mut self.random.0);
+                group.iter_mut().zip(kept).filter(|(_, kept)| !kept).for_each(|(value, _)| *value = 0.0);
+            }
+        }
+        let (offset, padding) = if self.is_aligned {
+            (0, self.choose(&[0, 0, 16]))
+        } else {
+            self.choose(&[(0, 0), (0, 0), (1, 0), (0, 3), (2, 2)])
+        };
+        let placement = Placement { offset, padding, transposed: self.chance(0.2) };
+        let name = format!("p{}", self.case.inputs.len());
+        self.case.inputs.push((values.map(|value| Number::from_f64(element, value).to_f64()), placement));
+        self.case.graph.parameters.push(Parameter { name, role, element, shape });
+        self.case.inputs.len() - 1
+    }
+
+    fn load(&mut self, role: Role, element: ElementType, shape: Shape) -> NodeId {
+        let declared = if shape.len() == 2 && shape[0] == Axis::One && role == Role::In {
+            shape[1..].to_vec()
+        } else {
+            shape.clone()
+        };
+        let position = self.parameter(role, element, declared);
+        self.add(Op::Load(position), element, shape)
+    }
+
+    /// A load, as it is or of a transposed tensor.
+    fn input(&mut self, element: ElementType, shape: Shape) -> NodeId {
+        if self.chance(0.6) {
+            return self.load(Role::In, element, shape);
+        }
+        let (rows, columns) = plane(&shape);
+        let load = self.load(Role::In, element, with_plane(&shape, columns, rows));
+        self.transpose(load)
+    }
+
+    fn float_input(&mut self, shape: Shape) -> NodeId {
+        let element = self.choose(&[F32, F32, F16, Bf16, Bf16, F8E4M3, I8]);
+        let input = self.input(element, shape);
+        self.cast(input, F32)
+    }
+
+    /// Replaces the values of the parameter that was declared last.
+    fn fill(&mut self, values: impl IntoIterator<Item = f64>) {
+        let held = &mut self.case.inputs.last_mut().expect("a parameter was just declared").0;
+        *held = Array::new(&held.shape, values.into_iter().take(held.values.len()).collect::<Vec<_>>());
+    }
+
+    /// A column of checked positions along `axis`, some of them negative and none twice if `distinct`.
+    fn positions(&mut self, rows: Axis, axis: Axis, distinct: bool) -> NodeId {
+        let (element, count, extent) = (self.choose(&[I32, I64]), self.extent(&rows), self.extent(&axis) as i64);
+        let index = self.input(element, vec![rows, Axis::One]);
+        let mut values: Vec<i64> = (-2 - (count as i64 - extent).max(0)..extent).collect();
+        values.shuffle(&mut self.random.0);
+        let values: Vec<f64> = (0..count)
+            .map(|at| if distinct { values[at] } else { self.random.0.random_range(-2..extent) } as f64)
+            .collect();
+        self.fill(values);
+        self.add(Op::CheckedIndex(index, axis, self.case.inputs.len() - 1), I64, self.shape(index))
+    }
+
+    fn gather(&mut self, tile: NodeId, positions: NodeId) -> NodeId {
+        let (shape, column) = (self.shape(tile), self.shape(positions));
+        let longer = if shape.len() >= column.len() { &shape } else { &column };
+        let gathered = with_plane(longer, plane(&column).0, plane(&shape).1);
+        self.add(Op::Gather(tile, positions), self.case.graph.nodes[tile.0].element, gathered)
+    }
+
+    fn group_index(&mut self, rows: Axis) -> NodeId {
+        let known = self
+            .case
+            .graph
+            .nodes
+            .iter()
+            .position(|node| matches!(node.op, Op::GroupIndex(..)) && node.shape[0] == rows);
+        if let Some(known) = known.filter(|_| self.chance(0.8)) {
+            return NodeId(known);
+        }
+        let (ends, last) = (self.load(Role::In, I32, vec![Axis::One, EXPERTS]), self.extent(&rows));
+        let mut values: Vec<usize> =
+            (0..self.extent(&EXPERTS)).map(|_| self.random.0.random_range(..=last * 5 / 4).min(last)).collect();
+        values.sort_unstable();
+        self.fill(values.into_iter().map(|end| end as f64));
+        self.add(Op::GroupIndex(ends, self.case.inputs.len() - 1), I64, vec![rows, Axis::One])
+    }
+
+    /// The operand on `side` with this shape: dense, sparse or gathered.
+    fn operand(&mut self, side: usize, element: ElementType, shape: Shape, may_be_sparse: bool) -> NodeId {
+        let (rows, columns) = plane(&shape);
+        if may_be_sparse && [&columns, &rows][side] != &Axis::One {
+            let stored = if side == 0 { shape } else { with_plane(&shape, columns, rows) };
+            let load = self.load(Role::Sparse, element, stored);
+            return if side == 0 { load } else { self.transpose(load) };
+        }
+        if side == 0 && self.chance(0.15) {
+            let source = self.any_axis();
+            let (tile, positions) =
+                (self.input(element, with_plane(&shape, source.clone(), columns)), self.positions(rows, source, false));
+            return self.gather(tile, positions);
+        }
+        self.input(element, shape)
+    }
+
+    fn scales(&mut self, side: usize, operand: NodeId) -> NodeId {
+        let (shape, width) = (self.shape(operand), self.choose(&[128, 128, 32, 20]));
+        let (rows, columns) = plane(&shape);
+        let (line, depth) = if side == 0 { (rows, columns) } else { (columns, rows) };
+        let line = self.choose(&[line.clone(), grouped(&line, 128), Axis::One]);
+        let depth = self.choose(&[grouped(&depth, width), grouped(&depth, width), Axis::One]);
+        let scales =
+            self.input(F32, if side == 0 { with_plane(&shape, line, depth) } else { with_plane(&shape, depth, line) });
+        let held = &mut self.case.inputs.last_mut().expect("the scales were just declared").0;
+        *held = held.map(|scale| if scale.is_finite() { scale.abs().clamp(0.125, 4.0) } else { 1.0 });
+        scales
+    }
+
+    fn multiply(&mut self, factors: Factors, shape: &[Axis]) -> NodeId {
+        let sum = self.case.graph.nodes[factors.operands[0].0].element.product_sum();
+        let product =
+            self.add(Op::Product(factors), if factors.scales == [None; 2] { sum } else { F32 }, shape.to_vec());
+        self.products.push(factors);
+        self.cast(product, F32)
+    }
+
+    /// A product of new operands.
+    fn product(&mut self, shape: &[Axis], depth: Axis) -> NodeId {
+        let halves = [[F16; 2], [Bf16; 2]];
+        let others = [[F32; 2], [F32; 2], [I8; 2], [F8E4M3; 2], [F8E4M3; 2], [F8E4M3, F8E5M2], [F8E4M3Fnuz; 2]];
+        let types = if self.chance(0.55) { self.choose(&halves) } else { self.choose(&others) };
+        let (rows, columns) = plane(shape);
+        let groups =
+            (shape.len() == 2 && rows != Axis::One && self.chance(0.2)).then(|| self.group_index(rows.clone()));
+        let (sparse, shared) = (self.choose(&[0, 1, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2]), self.choose(&[0, 1, 2]));
+        let batched = |side: usize| if side == shared { &shape[shape.len() - 2..] } else { shape };
+        let left = self.operand(0, types[0], with_plane(batched(0), rows, depth.clone()), sparse == 0);
+        let right =
+            if groups.is_some() { vec![EXPERTS, depth, columns] } else { with_plane(batched(1), depth, columns) };
+        let operands = [left, self.operand(1, types[1], right, sparse == 1)];
+        let scales = [0, 1]
+            .map(|side| (types[side].bytes() == 1 && self.chance(0.5)).then(|| self.scales(side, operands[side])));
+        let mode = match types[0] {
+            F32 if self.chance(0.4) => ProductMode::Tf32,
+            F8E4M3 if self.chance(0.3) => ProductMode::FastAccumulate,
+            _ => ProductMode::Full,
+        };
+        self.multiply(Factors { operands, scales, groups, mode }, shape)
+    }
+
+    /// Something to combine with a tile of this shape.
+    fn partner(&mut self, shape: &[Axis]) -> Option<NodeId> {
+        let (rows, columns) = plane(shape);
+        let single = vec![Axis::One; 2];
+        Some(match self.random.0.random_range(0..14) {
+            0..=4 => self.choose(&self.tiles.clone()),
+            5..=7 => {
+                let width = self.choose(&[4, 32, 5]);
+                let rows = self.choose(&[rows.clone(), rows.clone(), Axis::One, Axis::One, grouped(&rows, width)]);
+                let columns = self.choose(&[
+                    columns.clone(),
+                    columns.clone(),
+                    columns.clone(),
+                    Axis::One,
+                    grouped(&columns, width),
+                ]);
+                let skipped = self.random.0.random_range(..=shape.len() - 2);
+                self.float_input(with_plane(&shape[skipped..], rows, columns))
+            }
+            8 => match self.chance(0.5) {
+                true => {
+                    let position = self.parameter(Role::Number, F32, Vec::new());
+                    self.add(Op::Number(position), F32, single)
+                }
+                false => {
+                    let value = self.choose(&[0.0, 0.1, -3.0, 448.0]);
+                    self.add(Op::Constant(Number::from_f64(F32, value)), F32, single)
+                }
+            },
+            9 => {
+                let indices = [
+                    (Op::RowIndex, vec![rows.clone(), Axis::One]),
+                    (Op::ColumnIndex, vec![Axis::One, columns]),
+                    (Op::Extent(rows), single),
+                ];
+                let (op, shape) = self.choose(&indices);
+                let index = self.add(op, I64, shape);
+                self.cast(index, F32)
+            }
+            10 => {
+                let period = self.choose(&[4, 64, 6]);
+                let run = self.float_input(with_plane(shape, rows, Axis::Const(period)));
+                self.add(Op::Repeat(run), F32, shape.to_vec())
+            }
+            11 if rows != Axis::One => {
+                let (vectors, index) = (self.float_input(vec![EXPERTS, columns]), self.group_index(rows));
+                self.gather(vectors, index)
+            }
+            12 => {
+                // The first product again, with one operand replaced.
+                let (mut factors, side) = (*self.products.first()?, self.choose(&[0, 1, 1]));
+                let Node { element, shape: operand, .. } = self.case.graph.nodes[factors.operands[side].0].clone();
+                let first = self.case.graph.nodes.iter().find(|node| matches!(node.op, Op::Product(_)))?.shape.clone();
+                factors.operands[side] = self.input(element, operand);
+                self.multiply(factors, &first)
+            }
+            _ => {
+                let depth = self.any_axis();
+                (self.count(shape) * self.extent(&depth) <= 3 * MAX_WORK).then(|| self.product(shape, depth))?
+            }
+        })
+    }
+
+    fn reduce(&mut self, kind: Reduction, over: Over, tile: NodeId, positions: Option<NodeId>) -> NodeId {
+        let shape = self.shape(tile);
+        let (rows, columns) = match (over, plane(&shape)) {
+            (Over::Columns, (rows, _)) => (rows, Axis::One),
+            (Over::Rows, (_, columns)) => (Axis::One, columns),
+            (Over::Groups(width), (rows, columns)) => (rows, grouped(&columns, width)),
+        };
+        let element = if kind.extreme().is_some() { I64 } else { F32 };
+        self.add(Op::Reduce(kind, over, tile, positions), element, with_plane(&shape, rows, columns))
+    }
+
+    /// A new tile that is computed from `tile`, unless the step that is drawn does not suit it.
+    fn step(&mut self, tile: NodeId) -> Option<NodeId> {
+        use ScalarOp::*;
+        let shape = self.shape(tile);
+        let (rows, columns) = plane(&shape);
+        let arithmetic = self.choose(&[Add, Add, Sub, Mul, Mul, Div, Maximum, Minimum]);
+        Some(match self.random.0.random_range(0..24) {
+            0..=6 => {
+                let partner = self.partner(&shape)?;
+                self.map(arithmetic, F32, &[tile, partner])?
+            }
+            7 | 8 => {
+                let op = self.choose(&[Neg, Abs, Floor, Exp, Tanh, Tanh, Sqrt, Ln1p]);
+                let input = if matches!(op, Sqrt | Ln1p) { self.map(Abs, F32, &[tile])? } else { tile };
+                self.map(op, F32, &[input])?
+            }
+            9 => {
+                let [limit, other] = [self.partner(&shape)?, self.partner(&shape)?];
+                let mask = self.map(Lt, Bool, &[tile, limit])?;
+                self.map(Select, F32, &[mask, tile, other])?
+            }
+            10..=16 => {
+                let width = self.choose(&[2, 4, 8, 16, 32, 64, 128, 3, 24, 100]);
+                let over = self.choose(&[Over::Columns, Over::Columns, Over::Rows, Over::Groups(width)]);
+                let kinds = [
+                    Reduction::Sum,
+                    Reduction::Sum,
+                    Reduction::Max,
+                    Reduction::Min,
+                    Reduction::LogSumExp,
+                    Reduction::ArgMax,
+                    Reduction::ArgMin,
+                ];
+                let kind = self.choose(if matches!(over, Over::Groups(_)) { &kinds[..4] } else { &kinds });
+                let reduced = self.reduce(kind, over, tile, None);
+                let reduced = self.cast(reduced, F32);
+                if self.chance(0.5) { reduced } else { self.map(arithmetic, F32, &[tile, reduced])? }
+            }
+            17 | 18 => self.transpose(tile),
+            19 => {
+                let width = self.choose(&[1, 1, 2, 3, 4, 8, 32, 64]);
+                self.extent(&columns)
+                    .is_multiple_of(2 * width)
+                    .then(|| self.add(Op::SwapColumns(tile, width), F32, shape))?
+            }
+            20 | 21 => {
+                let best = self.reduce(Reduction::ArgMax, Over::Columns, tile, None);
+                let best = self.add(Op::CheckedIndex(best, columns.clone(), 0), I64, self.shape(best));
+                let positions = if self.chance(0.3) { best } else { self.positions(rows, columns.clone(), false) };
+                if self.chance(0.7) {
+                    return Some(self.reduce(Reduction::Pick, Over::Columns, tile, Some(positions)));
+                }
+                let width = self.any_axis();
+                let table =
+                    if self.chance(0.5) { self.transpose(tile) } else { self.float_input(vec![columns, width]) };
+                self.gather(table, positions)
+            }
+            22 => {
+                let (element, width) = (self.choose(&[Bf16, F16, F32]), self.any_axis());
+                let result = with_plane(&shape, rows, width.clone());
+                (self.count(&result) * self.extent(&columns) <= MAX_WORK).then_some(())?;
+                let (left, right) = (self.cast(tile, element), self.input(element, vec![columns, width]));
+                self.multiply(Factors::plain(left, right, ProductMode::Full), &result)
+            }
+            _ => {
+                let element = self.choose(&[Bf16, F16, F8E5M2, I8]);
+                let narrowed = self.cast(tile, element);
+                self.cast(narrowed, F32)
+            }
+        })
+    }
+
+    /// Writes a tile to a new output, over an input of its shape, or to scattered rows.
+    fn store(&mut self, tile: NodeId) {
+        let (shape, graph) = (self.shape(tile), &self.case.graph);
+        let (rows, columns) = plane(&shape);
+        let suits = |parameter: &Parameter| {
+            parameter.role == Role::In && parameter.element.is_float() && parameter.shape == shape
+        };
+        let (input, element) = (graph.parameters.iter().position(suits), self.choose(&[F32, F32, Bf16, F16, F8E4M3]));
+        let (mut scatter, mut declared) = (None, shape.clone());
+        let parameter = match input {
+            Some(position) if self.chance(0.5) => {
+                self.case.graph.parameters[position].role = Role::InOut;
+                position
+            }
+            _ if self.chance(0.12) => {
+                let target = self.any_axis();
+                scatter = Some(self.positions(rows, target.clone(), true));
+                self.parameter(Role::InOut, element, with_plane(&shape, target, columns))
+            }
+            _ => {
+                if let Some(unit) = shape.iter().position(|axis| *axis == Axis::One).filter(|_| shape.len() == 2) {
+                    declared.remove(unit);
+                }
+                self.parameter(Role::Out, element, declared)
+            }
+        };
+        let value = self.cast(tile, self.case.graph.parameters[parameter].element);
+        self.case.graph.stores.push(Store { parameter, value, scatter });
+    }
+}

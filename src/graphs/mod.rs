@@ -1,0 +1,52 @@
+//! Random kernels with their inputs, and a plain `f64` evaluation that says which results are right.
+
+mod evaluate;
+mod generate;
+mod interval;
+mod run;
+
+use std::fmt;
+
+use tile_runtime::graph::Graph;
+use tile_runtime::plan::Problem;
+use tile_runtime::{PlanError, Target};
+
+use crate::{Array, Placement};
+
+/// A random kernel, and one call of it.
+pub struct Case {
+    /// What it was made from.
+    pub seed: u64,
+    /// The kernel.
+    pub graph: Graph,
+    /// The extent of each named axis.
+    pub extents: Vec<usize>,
+    /// For each parameter, what it holds before the call and how it lies in memory.
+    pub inputs: Vec<(Array, Placement)>,
+}
+
+impl Case {
+    /// This call on dense, aligned tensors.
+    pub fn problem(&self, target: Target) -> Result<Problem, PlanError> {
+        let extents: Vec<_> =
+            self.graph.axis_names.iter().map(String::as_str).zip(self.extents.iter().copied()).collect();
+        Problem::dense(&self.graph, target, &extents)
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(formatter, "seed {}, extents {:?}", self.seed, self.extents)?;
+        for (position, (parameter, (_, placement))) in self.graph.parameters.iter().zip(&self.inputs).enumerate() {
+            writeln!(
+                formatter,
+                "  p{position}: {:?} {} {:?}, {placement:?}",
+                parameter.role, parameter.element, parameter.shape
+            )?;
+        }
+        for (position, node) in self.graph.nodes.iter().enumerate() {
+            writeln!(formatter, "  {position}: {:?} -> {} {:?}", node.op, node.element, node.shape)?;
+        }
+        self.graph.stores.iter().try_for_each(|store| writeln!(formatter, "  {store:?}"))
+    }
+}

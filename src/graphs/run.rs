@@ -1,0 +1,182 @@
+//! Runs a case on a device, under a random schedule, and judges the result.
+
+use rand::Rng;
+use rand::seq::IndexedRandom;
+use tile_runtime::element::{Element, Number};
+use tile_runtime::graph::Role;
+use tile_runtime::plan::Plan;
+use tile_runtime::schedule::Pipeline;
+use tile_runtime::{
+    Argument, Device, Error, Kernel, PlanError, Result, SparseTensor, Target, View, ViewMut, with_element,
+};
+
+use super::Case;
+use crate::array::index_of;
+use crate::{Array, Guarded, Placement, Random};
+
+/// An argument of any element type.
+trait Held {
+    fn lend(&mut self, role: Role) -> Box<dyn Lent + '_>;
+
+    fn contents(&self) -> Result<Vec<Number>> {
+        Ok(Vec::new())
+    }
+}
+
+trait Lent {
+    fn argument(&mut self) -> Argument<'_>;
+}
+
+impl<T: Element> Held for Guarded<T> {
+    fn lend(&mut self, role: Role) -> Box<dyn Lent + '_> {
+        if role == Role::In { Box::new(self.view()) } else { Box::new(self.view_mut()) }
+    }
+
+    fn contents(&self) -> Result<Vec<Number>> {
+        Ok(self.elements()?.into_iter().map(T::to_number).collect())
+    }
+}
+
+impl<T: Element> Held for SparseTensor<T> {
+    fn lend(&mut self, _: Role) -> Box<dyn Lent + '_> {
+        Box::new(&*self)
+    }
+}
+
+impl Held for Number {
+    fn lend(&mut self, _: Role) -> Box<dyn Lent + '_> {
+        Box::new(*self)
+    }
+}
+
+macro_rules! lent {
+    ($([$($generics:tt)*] $type:ty, |$this:ident| $argument:expr;)*) => {$(
+        impl<$($generics)*> Lent for $type {
+            fn argument(&mut self) -> Argument<'_> {
+                let $this = self;
+                $argument
+            }
+        }
+    )*};
+}
+
+lent! {
+    [T: Element] View<'_, T>, |view| Argument::input(view);
+    [T: Element] ViewMut<'_, T>, |view| Argument::output(view);
+    [T: Element] &SparseTensor<T>, |tensor| Argument::sparse(tensor);
+    [] Number, |number| Argument::from(*number);
+}
+
+fn hold<T: Element>(device: &Device, role: Role, values: &Array, placement: Placement) -> Result<Box<dyn Held>> {
+    Ok(match role {
+        Role::Number => Box::new(T::from_f64(values.values[0]).to_number()),
+        Role::Sparse => Box::new(device.sparse(&values.elements::<T>(), &values.shape[..])?),
+        Role::Out => Box::new(Guarded::<T>::output(device, &values.shape, placement)?),
+        Role::In | Role::InOut => Box::new(Guarded::<T>::input(device, values, placement)?),
+    })
+}
+
+impl Case {
+    /// Runs this twice, and panics unless both results have the same bits and are right. Returns the share of
+    /// them that the reference pins down closely.
+    pub fn verify(&self, device: &Device) -> f64 {
+        let mut random = Random::new(self.seed);
+        // With few processors, a persistent block takes several tiles even of a small problem.
+        let device = &if random.0.random_bool(0.5) { device.with_processors(4) } else { device.clone() };
+        let (kernel, plan) = self.scheduled(device, &mut random).unwrap_or_else(|error| panic!("{error}\n{self}"));
+        let fail = |what: String| -> ! { panic!("{what}\n{self}{:?}\n{plan}", kernel.graph().pins) };
+        let [found, again] = [(); 2].map(|()| {
+            let launch =
+                |arguments: &mut [Argument]| kernel.launch(device, arguments).and_then(|()| device.synchronize());
+            self.with_arguments(device, launch).unwrap_or_else(|error| fail(error.to_string())).1
+        });
+        if found != again {
+            fail("a second run gave other bits".into());
+        }
+
+        let (mut narrow, mut all) = (0, 0);
+        for ((store, found), expected) in self.graph.stores.iter().zip(found).zip(self.expected()) {
+            let wrong = found
+                .iter()
+                .zip(&expected)
+                .enumerate()
+                .filter(|(_, (found, expected))| !expected.contains(found.to_f64()));
+            if let Some((position, (value, expected))) = wrong.clone().next() {
+                let (name, index) = (
+                    &self.graph.parameters[store.parameter].name,
+                    index_of(position, &self.inputs[store.parameter].0.shape),
+                );
+                fail(format!(
+                    "{name}{index:?} is {value}, outside {expected:?}; {} of {} are wrong",
+                    wrong.count(),
+                    found.len()
+                ));
+            }
+            (narrow, all) =
+                (narrow + expected.iter().filter(|interval| interval.is_narrow()).count(), all + expected.len());
+        }
+        (narrow + 1) as f64 / (all + 1) as f64
+    }
+
+    /// Half of the time, the kernel under a random schedule that the planner accepts.
+    fn scheduled(&self, device: &Device, random: &mut Random) -> Result<(Kernel, Plan)> {
+        let schedule = |arguments: &mut [Argument]| {
+            let kernel = Kernel::new(self.graph.clone());
+            let plan = kernel.plan_for(device, arguments)?;
+            let attempts = if device.target() != Target::Cpu && random.0.random_bool(0.5) { 8 } else { 0 };
+            for _ in 0..attempts {
+                let pinned = kernel.with_pipeline(random_pipeline(&plan, device.target(), random));
+                match pinned.plan_for(device, arguments) {
+                    Err(Error::Plan(PlanError::InvalidPipeline(_))) => continue,
+                    planned => return Ok((pinned, planned?)),
+                }
+            }
+            Ok((kernel, plan))
+        };
+        Ok(self.with_arguments(device, schedule)?.0)
+    }
+
+    /// What `call` makes of fresh arguments, and what each store's output then holds.
+    fn with_arguments<R>(
+        &self,
+        device: &Device,
+        call: impl FnOnce(&mut [Argument]) -> Result<R>,
+    ) -> Result<(R, Vec<Vec<Number>>)> {
+        let parameters = &self.graph.parameters;
+        let held = parameters.iter().zip(&self.inputs).map(|(parameter, (values, placement))| {
+            with_element!(parameter.element, T => hold::<T>(device, parameter.role, values, *placement))
+        });
+        let mut held = held.collect::<Result<Vec<_>>>()?;
+        let mut lent: Vec<_> =
+            held.iter_mut().zip(parameters).map(|(held, parameter)| held.lend(parameter.role)).collect();
+        let result = call(&mut lent.iter_mut().map(|lent| lent.argument()).collect::<Vec<_>>())?;
+        drop(lent);
+        Ok((result, self.graph.stores.iter().map(|store| held[store.parameter].contents()).collect::<Result<_>>()?))
+    }
+}
+
+/// One of the planner's own alternatives, or any tile.
+fn random_pipeline(plan: &Plan, target: Target, random: &mut Random) -> Pipeline {
+    let alternatives: Vec<Pipeline> = plan.launches().iter().flat_map(|launch| launch.alternatives.clone()).collect();
+    let random = &mut random.0;
+    if let Some(&alternative) = alternatives.choose(random).filter(|_| random.random_bool(0.6)) {
+        return alternative;
+    }
+    let choices: [&[u32]; 6] = [
+        &[16, 32, 64, 128, 128, 256],
+        &[16, 32, 64, 128, 192, 256],
+        &[16, 32, 64, 64, 128],
+        &[0, 0, 2, 3, 4],
+        &[1, 1, 2],
+        &[1, 1, 2],
+    ];
+    let [rows, columns, depth, stages, down, across] =
+        choices.map(|choices| choices[random.random_range(..choices.len())]);
+    let mut pipeline = Pipeline::on(target).tile([rows, columns, depth]);
+    if plan.launches().iter().all(|launch| launch.program.accumulators.is_empty()) {
+        return Pipeline::on(target).transpose().tile([rows, columns, 0]);
+    }
+    pipeline.stages = Some(stages).filter(|&stages| stages > 0);
+    pipeline.cluster = Some([down, across]).filter(|_| target == Target::Sm90);
+    pipeline
+}
