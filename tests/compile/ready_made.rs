@@ -45,7 +45,13 @@ pub const READY_MADE: &[(&str, Recorded)] = listed![
 ];
 
 pub fn large_plan(kernel: &Kernel, target: Target, limits: Limits) -> Result<Plan> {
-    let extent = |axis: &str| if matches!(axis, "B" | "E") { 8 } else { 4096 };
+    // A short row lets one tile hold it, which takes the most registers.
+    let columns = if kernel.graph().name == "residual_layernorm" { 768 } else { 4096 };
+    let extent = |axis: &str| match axis {
+        "B" | "E" => 8,
+        "N" => columns,
+        _ => 4096,
+    };
     let extents: Vec<_> = kernel.graph().axis_names.iter().map(|axis| (axis.as_str(), extent(axis))).collect();
     kernel.plan_with(&Problem { limits, ..Problem::dense(kernel.graph(), target, &extents)? })
 }

@@ -213,7 +213,7 @@ fn experts_gather_their_rows_in_the_loop(device: &Device) -> Result<()> {
     let (tokens, ends) = (tokens.to_device::<f16>(device)?, device.tensor(&ends, [4])?);
     let launch = |rows: &Array, placement| {
         let (w, mut y) = (Guarded::input(device, &w, placement)?, Guarded::output(device, [m, n], placement)?);
-        kernels::experts::<f16>(device, &tokens, &*rows.to_device(device)?, &ends, &w.view(), &mut y.view_mut())?;
+        kernels::experts::<f16>(device, &tokens, &rows.to_device(device)?, &ends, &w.view(), &mut y.view_mut())?;
         device.synchronize()?;
         y.read()
     };

@@ -126,7 +126,7 @@ fn sparse_weights_share_a_main_loop_under_a_fused_epilogue(device: &Device) -> R
     let (x, bias) = (random.integers([m, k], -2..3), random.integers([n], -9..10));
     let (mut y, mut largest) = (device.zeros([m, n])?, device.zeros([m])?);
     let (gates, ups) = (compressed(device, &gate)?, compressed(device, &up)?);
-    gated(device, &*x.to_device(device)?, &gates, &ups, &*bias.to_device(device)?, &mut y, &mut largest)?;
+    gated(device, &x.to_device(device)?, &gates, &ups, &bias.to_device(device)?, &mut y, &mut largest)?;
     let expected = x.linear(&gate).zip(&bias, |sum, bias| (sum + bias).max(0.0)).zip(&x.linear(&up), |a, b| a * b);
     assert_close(&Array::read(&y)?, &expected, Tolerance::EXACT, "y");
     let maxima: Vec<f64> = expected.values.chunks(n).map(|row| row.iter().copied().fold(f64::MIN, f64::max)).collect();
@@ -143,7 +143,7 @@ fn batches_and_a_transposed_dense_operand(device: &Device) -> Result<()> {
     let mut random = Random::new(2);
     let (a, b, mut y) =
         (patterned(&mut random, &[3, 37, 150]), random.integers([3, 150, 88], -4..5), device.zeros([3, 37, 88])?);
-    batched(device, &compressed(device, &a)?, &*b.to_device(device)?, &mut y)?;
+    batched(device, &compressed(device, &a)?, &b.to_device(device)?, &mut y)?;
     assert_close(&Array::read(&y)?, &a.linear(&b.t()), Tolerance::EXACT, "batched");
     Ok(())
 }
@@ -163,7 +163,7 @@ fn other_uses_expand_it(device: &Device) -> Result<()> {
     let mut random = Random::new(3);
     let (x, w) = (random.integers([9, 24], -4..5), patterned(&mut random, &[24, 43]));
     let (mut y, mut doubled) = (device.zeros([9, 43])?, device.zeros([43, 24])?);
-    otherwise(device, &*x.to_device(device)?, &compressed(device, &w)?, &mut y, &mut doubled)?;
+    otherwise(device, &x.to_device(device)?, &compressed(device, &w)?, &mut y, &mut doubled)?;
     assert_close(&Array::read(&y)?, &x.linear(&w.t()), Tolerance::EXACT, "sparse along N");
     assert_close(&Array::read(&doubled)?, &w.t().map(|value| 2.0 * value), Tolerance::EXACT, "element-wise");
     Ok(())

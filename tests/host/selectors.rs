@@ -8,6 +8,8 @@ use tile_suite::instructions::selectable;
 use tile_suite::tests;
 
 tests![
+    a_pinned_instruction_survives_a_cut,
+    a_card_with_too_little_memory_is_refused,
     smfmac_has_the_true_depths,
     dense_depths_follow_the_target,
     traits_keep_their_invariants,
@@ -92,5 +94,21 @@ fn a_selector_must_suit_its_product() -> Result<()> {
     ] {
         assert!(message.contains(expected), "{message}");
     }
+    Ok(())
+}
+
+fn a_pinned_instruction_survives_a_cut() -> Result<()> {
+    let pipeline = Pipeline::on(Target::Gfx942).mma(MfmaSelector::<f16, 16, 16>::SELECTION);
+    let kernel = kernels::residual_layernorm::kernel::<f16>()?.with_pipeline(pipeline);
+    let plan = kernel.plan(Target::Gfx942, &[("M", 512), ("N", 4096), ("K", 512)])?;
+    assert!(plan.launches().len() == 2 && plan.to_string().contains("v_mfma_f32_16x16x16_f16"), "{plan}");
+    Ok(())
+}
+
+fn a_card_with_too_little_memory_is_refused() -> Result<()> {
+    let kernel = kernels::swiglu::kernel::<f16>()?;
+    let mut problem = Problem::dense(kernel.graph(), Target::Sm80, EXTENTS)?;
+    problem.limits.shared_bytes = 1000;
+    assert!(kernel.plan_with(&problem).unwrap_err().to_string().contains("a block has 1000"));
     Ok(())
 }

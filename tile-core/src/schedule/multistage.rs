@@ -13,7 +13,7 @@ pub const MAX_STAGES: u32 = 8;
 /// The most elements of K in a stage.
 pub const MAX_DEPTH: u32 = 128;
 /// The largest extent of a tile.
-const MAX_EXTENT: u32 = 1024;
+pub const MAX_EXTENT: u32 = 1024;
 /// Stages start at multiples of the widest swizzle.
 const STAGE_ALIGNMENT: u32 = 128;
 

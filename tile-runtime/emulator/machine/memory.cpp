@@ -4,7 +4,7 @@
 namespace emulator {
 
 // Buffers lie this far apart in one reserved range, so an address in the range but in no buffer is an overrun.
-constexpr size_t GAP_BYTES = size_t(1) << 30, ARENA_BYTES = size_t(1) << 38;
+constexpr size_t GAP_BYTES = size_t(1) << 27, ARENA_BYTES = size_t(1) << 37;
 
 struct Region {
     u8* start;
@@ -23,7 +23,8 @@ u8* allocate(size_t bytes) {
         if (!arena.bytes) arena = {static_cast<u8*>(mmap(nullptr, ARENA_BYTES, PROT_NONE, flags, -1, 0)), ARENA_BYTES};
         u8* end = regions.empty() ? arena.start : regions.back().start + regions.back().bytes;
         start = arena.start + ((end - arena.start) / GAP_BYTES + 2) * GAP_BYTES;
-        if (mprotect(start, bytes, PROT_READ | PROT_WRITE)) fail("there is no memory for %zu bytes", bytes);
+        const bool fits = arena.start != MAP_FAILED && static_cast<u8*>(start) + bytes <= arena.start + arena.bytes;
+        if (!fits || mprotect(start, bytes, PROT_READ | PROT_WRITE)) fail("there is no memory for %zu bytes", bytes);
     }
     regions.push_back({static_cast<u8*>(start), bytes});
     return regions.back().start;

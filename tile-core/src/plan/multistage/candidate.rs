@@ -6,7 +6,7 @@ use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
 use crate::plan::products::Reach;
 use crate::program::Program;
-use crate::schedule::multistage::{MAX_DEPTH, MAX_WARPS, Schedule};
+use crate::schedule::multistage::{MAX_DEPTH, MAX_EXTENT, MAX_WARPS, Schedule};
 use crate::schedule::{Pipeline, Violation};
 use crate::target::{Instruction, Limits, Selection, Xdlops};
 
@@ -16,6 +16,8 @@ const BOOKKEEPING_REGISTERS: u32 = 48;
 const THREAD_REGISTERS: u32 = 255;
 /// The shared memory that NVIDIA's driver keeps for each block, beyond what the block may use.
 const RESERVED_BYTES: u32 = 1024;
+/// The largest extent of a tile that need not hold whole rows.
+const LARGEST_EXTENT: usize = 256;
 /// More blocks than this on a multiprocessor hide no more latency, and would only be short of registers.
 const ENOUGH_BLOCKS: u32 = 4;
 
@@ -69,9 +71,10 @@ fn step(layout: &Layout) -> [u32; 2] {
 }
 
 /// The space of schedules for one program.
+#[derive(Clone, Copy)]
 pub struct Search<'a> {
     pub program: &'a Program,
-    pub choice: Choice,
+    pub choice: &'a Choice,
     pub parts: [u32; 2],
     pub reach: Reach,
     pub pipeline: Pipeline,
@@ -85,7 +88,7 @@ impl Search<'_> {
         let (mut candidates, mut violation, mut any_valid) = (Vec::new(), None, false);
         for &instruction in self.choice.instructions.iter().rev() {
             for tile in self.tiles(instruction) {
-                let (&Choice { swapped, scaled, .. }, parts) = (&self.choice, self.parts);
+                let (&Choice { swapped, scaled, .. }, parts) = (self.choice, self.parts);
                 let outline =
                     Schedule { instruction, swapped, tile, parts, depth: 0, stages: 0, warps: [1; 2], scaled };
                 let variants = self.variants(outline);
@@ -107,15 +110,21 @@ impl Search<'_> {
             return vec![[rows, columns]];
         }
         let domain = &self.program.domain;
-        // Tiles below 64 gain only on the smallest products, and each one more is one more source to compile.
-        let extents = |axis: usize, whole: usize, most: u32| {
-            let covering = whole.min(most as usize).next_power_of_two().max(instruction.m as usize) as u32;
-            let least = if axis == 1 && self.reach.holds_rows { covering } else { covering.min(32) };
-            let least = if axis == 0 && self.reach.holds_rows { instruction.m } else { least };
-            (least.ilog2()..=covering.ilog2()).map(move |bits| self.parts[axis] << bits)
+        // Powers of two from `least` up to the one that covers `whole`.
+        let extents = |whole: usize, least: u32| {
+            let covering = (whole.min(LARGEST_EXTENT).next_power_of_two() as u32).max(instruction.m);
+            (least.min(covering).ilog2()..=covering.ilog2()).map(|bits| 1 << bits).collect::<Vec<u32>>()
         };
-        let columns = extents(1, domain.columns.max(64), if self.reach.holds_rows { 1024 } else { 256 });
-        extents(0, domain.rows, 256).flat_map(|rows| columns.clone().map(move |columns| [rows, columns])).collect()
+        let (rows, columns) = if self.reach.holds_rows {
+            let whole = domain.columns.min(2 * MAX_EXTENT as usize) as u32;
+            let columns = whole.next_power_of_two().min(whole.next_multiple_of(MAX_WARPS * instruction.m));
+            (extents(domain.rows, instruction.m), vec![columns.max(64)])
+        } else {
+            // Smaller tiles would gain only on the smallest products, and each is one more source to compile.
+            (extents(domain.rows, 32), extents(domain.columns.max(64), 32))
+        };
+        let tiles = rows.into_iter().flat_map(|rows| columns.iter().map(move |&columns| [rows, columns]));
+        tiles.map(|[rows, columns]| [rows * self.parts[0], columns * self.parts[1]]).collect()
     }
 
     /// The schedule with each depth and number of stages, the least demanding first.

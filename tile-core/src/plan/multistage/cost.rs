@@ -2,12 +2,16 @@
 //! the A100 and the MI300X, and the overheads are fitted to an H100; only the ranking of schedules matters.
 
 use super::candidate::{Candidate, Search, slice_bytes};
-use crate::plan::products::EpilogueCost;
+use crate::PlanError;
+use crate::plan::fixup;
+use crate::plan::products::{EpilogueCost, Reach};
+use crate::program::Workspace;
 use crate::target::Instruction;
 
-/// The bytes a cycle that one multiprocessor gets from its shared memory, and from L2.
+/// The bytes a cycle that one multiprocessor gets from its shared memory, from L2, and from device memory.
 const SHARED_BYTES_PER_CYCLE: f64 = 128.0;
 const L2_BYTES_PER_CYCLE: f64 = 40.0;
+const MEMORY_BYTES_PER_CYCLE: f64 = 12.0;
 /// The cycles from a copy's issue until it has landed.
 const LOAD_LATENCY: f64 = 900.0;
 /// The cycles that a block takes to start, to fill its stages, and to drain its stores.
@@ -28,7 +32,27 @@ impl<'a> Model<'a> {
         Self { search, epilogue: EpilogueCost::of(search.program) }
     }
 
-    pub fn cycles(&self, candidate: &Candidate) -> f64 {
+    /// The candidates with their cycles, the fastest first.
+    pub fn ranked(&self, candidates: Vec<Candidate>) -> Vec<(Candidate, f64)> {
+        let cycles: Vec<f64> = candidates.iter().map(|candidate| self.cycles(candidate)).collect();
+        let mut ranked: Vec<_> = candidates.into_iter().zip(cycles).collect();
+        ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
+        ranked
+    }
+
+    /// The cycles of one launch that only stores the sums, and of another that runs the epilogue on them.
+    pub fn cycles_if_cut(&self) -> Result<f64, PlanError> {
+        let program = fixup::partial_sums(self.search.program, 1, &mut Workspace::default())?;
+        let search = Search { program: &program, reach: Reach::of(&program), ..*self.search };
+        let (model, domain) = (Model::new(&search), &program.domain);
+        let product = search.candidates().map_or(f64::INFINITY, |candidates| model.ranked(candidates)[0].1);
+        let points: f64 =
+            domain.batch.iter().chain([&domain.rows, &domain.columns]).map(|&extent| extent as f64).product();
+        let bytes = points * (model.epilogue.bytes + self.epilogue.bytes) / f64::from(search.limits.processors);
+        Ok(product + 2.0 * TILE_CYCLES + bytes / MEMORY_BYTES_PER_CYCLE)
+    }
+
+    fn cycles(&self, candidate: &Candidate) -> f64 {
         let (domain, [rows, columns]) = (&self.search.program.domain, candidate.extents());
         let grid = [domain.rows.div_ceil(rows as usize), domain.columns.div_ceil(columns as usize)];
         let items: f64 = domain.batch.iter().chain(&grid).map(|&extent| extent as f64).product();

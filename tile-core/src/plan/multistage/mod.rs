@@ -52,17 +52,27 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
     // The number of parts changes no register or byte, so any will do until a schedule is chosen.
     let reach = Reach::of(program);
     let probe = reach.defer(program, [1, 1], &mut Workspace::default())?.swap_remove(0);
-    let search =
-        Search { program: &probe, choice, parts: arrangement.parts(), reach, pipeline, limits: problem.limits };
-    let candidates = match search.candidates() {
-        Ok(candidates) => candidates,
-        Err(Some(violation)) if pipeline != Pipeline::default() => return Err(violation.into()),
+    let search = Search {
+        program: &probe,
+        choice: &choice,
+        parts: arrangement.parts(),
+        reach,
+        pipeline,
+        limits: problem.limits,
+    };
+    let ranked = match search.candidates() {
+        Ok(candidates) => Model::new(&search).ranked(candidates),
+        Err(Some(violation)) if pipeline.tile.is_some() || !reach.holds_rows => return Err(violation.into()),
         Err(_) => return planner.cut_accumulators(program, |_| true, "no tile holds what the epilogue combines"),
     };
-    let model = Model::new(&search);
-    let mut ranked: Vec<_> = candidates.iter().map(|candidate| (candidate, model.cycles(candidate))).collect();
-    ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let (candidate, mut alternatives) = (ranked[0].0, Vec::new());
+    if reach.holds_rows && pipeline.tile.is_none() && Model::new(&search).cycles_if_cut()? < ranked[0].1 {
+        return planner.cut_accumulators(
+            program,
+            |_| true,
+            "a tile that holds whole rows would be slower than two launches",
+        );
+    }
+    let (candidate, mut alternatives) = (&ranked[0].0, Vec::new());
     for pinned in ranked.iter().map(|(candidate, _)| candidate.pinned()) {
         if alternatives.len() < ALTERNATIVES && !alternatives.contains(&pinned) {
             alternatives.push(pinned);
@@ -70,7 +80,7 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
     }
 
     let cover = planner.cover(program, &candidate.layout, 1)?.expect("the search kept only tiles that are wide enough");
-    let launch = Launch { alternatives, ..launch(planner, &cover, &operands, &search.choice, candidate)? };
+    let launch = Launch { alternatives, ..launch(planner, &cover, &operands, &choice, candidate)? };
     Ok(planner.accept(cover, launch))
 }
 
