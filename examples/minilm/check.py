@@ -1,6 +1,6 @@
 """Compares the example's embeddings with ONNX Runtime's, and prints ONNX Runtime's times on the CPU.
 
-Needs: pip install huggingface_hub numpy onnxruntime tokenizers
+Needs: pip install huggingface_hub numpy onnxruntime 'tokenizers>=1'
 Usage: python check.py [--time 64x128] -- COMMAND...   where COMMAND runs the example
 """
 
@@ -51,7 +51,7 @@ def main() -> int:
     options = parser.parse_args()
 
     session = onnxruntime.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")).compile()
     encodings = [tokenizer.encode(sentence) for sentence in SENTENCES]
     expected = embed(session, np.array([e.ids for e in encodings]), np.array([e.attention_mask for e in encodings]))
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use tile_runtime::prelude::*;
-use tokenizers::EncodeOptions;
+use tokenizers::{EncodeOptions, Override};
 
 use crate::encoder::Batch;
 use crate::weights::{Config, Weights};
@@ -74,26 +74,28 @@ fn run<T: Float<Compute = f32>>(options: &Options, device: &Device) -> Result<()
     Ok(())
 }
 
-fn model_file(model: &str, name: &str) -> Result<PathBuf> {
-    if Path::new(model).is_dir() {
-        return Ok(Path::new(model).join(name));
+fn model_file(model: &str, file: &str) -> Result<PathBuf> {
+    #[cfg(feature = "hub")]
+    if let Some((owner, name)) = model.split_once('/').filter(|_| !Path::new(model).is_dir()) {
+        let download = hf_hub::HFClientSync::new()?.model(owner, name).download_file().filename(file).send();
+        return download.with_context(|| format!("`{model}` is no folder, and its {file} cannot be downloaded"));
     }
-    let repository = hf_hub::api::sync::ApiBuilder::from_env().build()?.model(model.into());
-    repository.get(name).with_context(|| format!("`{model}` is no folder, and its {name} cannot be downloaded"))
+    Ok(Path::new(model).join(file))
 }
 
 /// Each sentence's tokens, cut short as the model's tokenizer says.
 fn tokenize(definition: &[u8], sentences: &[String]) -> Result<Vec<Vec<i32>>> {
     let tokenizer = tokenizers::from_bytes(definition).map_err(|error| anyhow!(error))?;
+    let mut unpadded = EncodeOptions::default();
+    unpadded.padding = Override::Off;
     let tokens = |sentence: &String| {
-        let encodings =
-            tokenizer.encode(sentence.as_str(), &EncodeOptions::default()).wait().map_err(|error| anyhow!(error))?;
+        let encodings = tokenizer.encode(sentence.as_str(), &unpadded).wait().map_err(|error| anyhow!(error))?;
         Ok(encodings[0].ids().iter().map(|&id| u32::from(id) as i32).collect())
     };
     sentences.iter().map(tokens).collect()
 }
 
-/// Prints the median time from the first launch of a pass to the end of its last.
+/// Prints the time of a pass, launched kernel by kernel and replayed from a recording.
 fn time<T: Float<Compute = f32>>(device: &Device, weights: &Weights<T>, [count, length]: [usize; 2]) -> Result<()> {
     let most = weights.config.max_position_embeddings;
     ensure!(length <= most, "this model takes at most {most} tokens");
@@ -101,11 +103,18 @@ fn time<T: Float<Compute = f32>>(device: &Device, weights: &Weights<T>, [count, 
     let sentence =
         |row: usize| (0..length).map(|column| ((row * length + column) * 7919 % vocabulary) as i32).collect();
     let mut batch = Batch::new(device, weights, &(0..count).map(sentence).collect::<Vec<_>>())?;
-    let mut pass = || -> Result<Duration> {
+    let launched = median_time(device, || batch.encode(device, weights))?;
+    let mut recording = device.capture(|| batch.encode(device, weights))?;
+    let replayed = median_time(device, || recording.replay())?;
+    println!("{count}x{length} in {} on {device}: {launched:.1?}, or {replayed:.1?} as a recording", T::TYPE);
+    Ok(())
+}
+
+/// From the first launch of a pass to the end of its last. The first pass compiles, and is not counted.
+fn median_time(device: &Device, mut queue: impl FnMut() -> tile_runtime::Result<()>) -> Result<Duration> {
+    let mut pass = || {
         let start = Instant::now();
-        batch.encode(device, weights)?;
-        device.synchronize()?;
-        Ok(start.elapsed())
+        queue().and_then(|()| device.synchronize()).map(|()| start.elapsed())
     };
     pass()?;
     let (start, mut times) = (Instant::now(), Vec::new());
@@ -113,6 +122,5 @@ fn time<T: Float<Compute = f32>>(device: &Device, weights: &Weights<T>, [count, 
         times.push(pass()?);
     }
     times.sort();
-    println!("{count}x{length} in {} on {device}: {:.3?}", T::TYPE, times[times.len() / 2]);
-    Ok(())
+    Ok(times[times.len() / 2])
 }
