@@ -1,115 +1,91 @@
-//! The CPU device beside its floors: the `gemm` crate's bare product, and a copy of the same bytes on as many threads.
-//!
-//! `cargo bench --bench cpu [FILTER]`
+//! Times the CPU device: a fused layer beside the `gemm` crate's bare product, and the other kernels beside a copy
+//! of the same bytes. An argument keeps only the workloads that have it in their names.
 
+use std::error::Error;
 use std::hint::black_box;
 use std::time::Instant;
 
 use rayon::prelude::*;
-use tile_runtime::prelude::*;
-use tile_runtime::{Result, kernels};
-use tile_suite::Random;
+use tile_runtime::Device;
+use tile_suite::CountingAllocator;
+use tile_suite::workloads::{Operand, Workload};
 
-const REPEATS: usize = 12;
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
-/// Prints the best times of a kernel and of its floor, which take turns so that both meet the same noise.
-fn compare(
-    name: &str,
-    mut kernel: impl FnMut() -> Result<()>,
-    floor_name: &str,
-    mut floor: impl FnMut(),
-) -> Result<()> {
-    let mut best = [f64::INFINITY; 2];
-    for _ in 0..REPEATS {
-        let start = Instant::now();
-        kernel()?;
-        let middle = Instant::now();
-        floor();
-        best = [best[0].min((middle - start).as_secs_f64()), best[1].min(middle.elapsed().as_secs_f64())];
-    }
-    println!("{name:36} {:8.2} ms   {floor_name} {:8.2} ms   {:.2}x", best[0] * 1e3, best[1] * 1e3, best[0] / best[1]);
-    Ok(())
-}
+const WORKLOADS: &[&str] = &[
+    "linear_gelu 2048x2048x2048 float32",
+    "linear_gelu 512x1536x384 float32",
+    "linear_gelu 32x1536x384 float32",
+    "linear_gelu 2048x2048x2048 float16",
+    "transpose 1x8192x8192 bfloat16",
+    "transpose 64x256x3136 float16",
+    "transpose 256x3x50176 float16",
+    "transpose 1x8191x4097 float32",
+    "transpose 4x4096x4096 int8",
+    "transpose 1024x49x512 float16",
+    "transpose 1x3001x3001 float64",
+    "add 33554432 float32+float32",
+    "add 67108864 float16+float16",
+    "add 33554432 float32+bfloat16",
+    "add 134217728 int8+int8",
+    "softmax 8192x4096 float32",
+];
+const RUNS: usize = 7;
 
-/// Compares with a copy that reads and writes `bytes` in all.
-fn compare_with_copy(name: &str, bytes: usize, kernel: impl FnMut() -> Result<()>) -> Result<()> {
-    const PIECE: usize = 1 << 20;
-    let (from, mut to) = (vec![1_u8; bytes / 2], vec![2_u8; bytes / 2]);
-    compare(name, kernel, "copy", || {
-        black_box(&mut to)
-            .par_chunks_mut(PIECE)
-            .zip(from.par_chunks(PIECE))
-            .for_each(|(to, from)| to.copy_from_slice(from));
-    })
-}
-
-fn ones<T: Element>(device: &Device, shape: &[usize]) -> Result<Tensor<T>> {
-    device.tensor(&vec![T::from_i64(1); shape.iter().product()], shape)
-}
-
-fn linear_gelu<T: Float>(device: &Device, name: &str, [m, n, k]: [usize; 3]) -> Result<()> {
-    let mut random = Random::new(0);
-    let (x, w) = (random.normal::<T>([m, k]), random.scaled::<T>([n, k], (k as f64).powf(-0.5)));
-    let (left, right, mut sums) = (x.elements::<f32>(), w.elements::<f32>(), vec![0.0_f32; m * n]);
-    let (x, w, bias, mut y) =
-        (x.to_device::<T>(device)?, w.to_device(device)?, ones(device, &[n])?, ones(device, &[m, n])?);
-    // SAFETY: the three vectors have these sizes and strides.
-    #[rustfmt::skip]
-    let bare = || unsafe {
-        gemm::gemm(
-            m, n, k,
-            sums.as_mut_ptr(), 1, n as isize, false,
-            left.as_ptr(), 1, k as isize,
-            right.as_ptr(), k as isize, 1,
-            0.0, 1.0, false, false, false, gemm::Parallelism::Rayon(0),
-        );
-    };
-    compare(name, || kernels::linear_gelu(device, &x, &w, &bias, &mut y), "gemm", bare)
-}
-
-fn transpose<T: Element>(device: &Device, name: &str, [b, m, n]: [usize; 3]) -> Result<()> {
-    let (x, mut y) = (ones::<T>(device, &[b, m, n])?, ones(device, &[b, n, m])?);
-    compare_with_copy(name, 2 * x.len() * size_of::<T>(), || kernels::transpose(device, &x, &mut y))
-}
-
-fn softmax<T: Float>(device: &Device, name: &str, [_, m, n]: [usize; 3]) -> Result<()> {
-    let (x, mut y) = (ones::<T>(device, &[m, n])?, ones(device, &[m, n])?);
-    compare_with_copy(name, 2 * x.len() * size_of::<T>(), || kernels::softmax(device, &x, &mut y))
-}
-
-macro_rules! add {
-    ($y:ty, $x0:ty, $x1:ty) => {
-        |device, name, [_, _, n]| {
-            let (x0, x1, mut y) = (ones::<$x0>(device, &[n])?, ones::<$x1>(device, &[n])?, ones::<$y>(device, &[n])?);
-            let bytes = n * (size_of::<$x0>() + size_of::<$x1>() + size_of::<$y>());
-            compare_with_copy(name, bytes, || kernels::add(device, &x0, &x1, &mut y))
+/// The `gemm` crate's `x · wᵀ` in `f32`, on all cores.
+fn bare_product([m, n, k]: [usize; 3]) -> impl FnMut() {
+    let filled = |length: usize| (0..length).map(|at| (at % 23) as f32 / 11.0 - 1.0).collect::<Vec<_>>();
+    let (x, w, mut y) = (filled(m * k), filled(n * k), filled(m * n));
+    let (row, depth, threads) = (n as isize, k as isize, gemm::Parallelism::Rayon(0));
+    move || {
+        let (x, w, y) = (x.as_ptr(), w.as_ptr(), y.as_mut_ptr());
+        // SAFETY: each matrix has the extents and strides that are given for it.
+        unsafe {
+            gemm::gemm(m, n, k, y, 1, row, false, x, 1, depth, w, depth, 1, 0.0, 1.0, false, false, false, threads)
         }
-    };
+    }
 }
 
-fn main() -> Result<()> {
-    type Run = fn(&Device, &str, [usize; 3]) -> Result<()>;
-    let rows: [(&str, Run, [usize; 3]); 16] = [
-        ("linear_gelu f32", linear_gelu::<f32>, [2048, 2048, 2048]),
-        ("linear_gelu f32", linear_gelu::<f32>, [512, 1536, 384]),
-        ("linear_gelu f32", linear_gelu::<f32>, [32, 1536, 384]),
-        ("linear_gelu f16", linear_gelu::<f16>, [2048, 2048, 2048]),
-        ("transpose f32", transpose::<f32>, [1, 8191, 4097]),
-        ("transpose f64", transpose::<f64>, [1, 4096, 4096]),
-        ("transpose bf16", transpose::<bf16>, [1, 8192, 8192]),
-        ("transpose f16", transpose::<f16>, [64, 256, 3136]),
-        ("transpose f16", transpose::<f16>, [256, 3, 50176]),
-        ("transpose f16", transpose::<f16>, [2048, 49, 512]),
-        ("transpose i8", transpose::<i8>, [8, 4096, 4096]),
-        ("add f32", add!(f32, f32, f32), [1, 1, 1 << 25]),
-        ("add f16", add!(f16, f16, f16), [1, 1, 1 << 26]),
-        ("add f32+bf16", add!(bf16, f32, bf16), [1, 1, 1 << 25]),
-        ("add i8", add!(i8, i8, i8), [1, 1, 1 << 27]),
-        ("softmax f32", softmax::<f32>, [1, 8192, 4096]),
-    ];
-    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
-    for (kind, run, size @ [a, b, c]) in rows.into_iter().filter(|(kind, ..)| kind.contains(&filter)) {
-        run(&Device::cpu(), &format!("{kind} {a}x{b}x{c}"), size)?;
+/// A copy on all cores that reads and writes this many bytes in all.
+fn copy(traffic: usize) -> impl FnMut() {
+    let (from, mut to) = (vec![1_u8; traffic / 2], vec![2_u8; traffic / 2]);
+    let share = from.len().div_ceil(rayon::current_num_threads());
+    move || black_box(&mut to).par_chunks_mut(share).zip(from.par_chunks(share)).for_each(|(a, b)| a.copy_from_slice(b))
+}
+
+fn milliseconds<R>(work: impl FnOnce() -> R) -> (R, f64) {
+    let began = Instant::now();
+    (work(), 1e3 * began.elapsed().as_secs_f64())
+}
+
+fn measure(device: &Device, workload: &Workload) -> Result<(), Box<dyn Error>> {
+    let (peer_name, mut peer): (_, Box<dyn FnMut()>) = match workload.product {
+        Some(extents) => ("gemm", Box::new(bare_product(extents))),
+        None => ("copy", Box::new(copy(workload.inputs.iter().chain(&workload.outputs).map(Operand::bytes).sum()))),
+    };
+    let mut tensors = workload.tensors(device)?;
+    let (mut ours, mut theirs, mut extra_bytes) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..RUNS {
+        let ((launched, time), peak) = CountingAllocator::peak_during(|| milliseconds(|| tensors.launch(device)));
+        launched?;
+        ours.push(time);
+        extra_bytes = extra_bytes.max(peak);
+        theirs.push(milliseconds(&mut peer).1);
     }
+    tensors.fault()?.map_or(Ok(()), Err)?;
+    let [ours, theirs] = [ours, theirs].map(|mut times| tile_suite::median(&mut times));
+    let (name, extra) = (&workload.name, extra_bytes as f64 / 1e6);
+    println!(
+        "{name:<36} {ours:8.2} ms | {peer_name} {theirs:8.2} ms | {:.2}x its time | {extra:.1} MB extra",
+        ours / theirs
+    );
     Ok(())
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let (device, filter) = (Device::cpu(), std::env::args().skip(1).find(|argument| !argument.starts_with('-')));
+    println!("{} threads, the median of {RUNS} runs", device.limits().processors);
+    let mut names = WORKLOADS.iter().filter(|name| name.contains(filter.as_deref().unwrap_or("")));
+    names.try_for_each(|name| measure(&device, &Workload::named(name)?))
 }

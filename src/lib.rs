@@ -17,6 +17,12 @@ pub use compare::{Tolerance, assert_close, first_difference};
 pub use guarded::{Guarded, Placement, poison};
 pub use random::Random;
 
+/// The middle one of `values`, which it sorts.
+pub fn median(values: &mut [f64]) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
 /// Makes a doctest of each Rust snippet in these pages of the manual.
 macro_rules! manual {
     ($($page:ident = $path:literal,)*) => {$(
@@ -28,6 +34,7 @@ macro_rules! manual {
 
 manual! {
     emulator = "docs/emulator.md",
+    deployment = "docs/deployment.md",
     language = "docs/language.md",
     multistage = "docs/multistage.md",
     sparse = "docs/sparse.md",

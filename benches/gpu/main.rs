@@ -143,7 +143,7 @@ impl Bench {
             };
             (0..calls).map(timed).collect::<tile_runtime::Result<Vec<_>>>()
         })?;
-        Ok((variant.compile_time.as_secs_f64() + seconds[0], 1e6 * timing::median(&mut seconds[1..])))
+        Ok((variant.compile_time.as_secs_f64() + seconds[0], 1e6 * tile_suite::median(&mut seconds[1..])))
     }
 
     fn row(&self, suite: &'static str, workload: &Workload, variants: Vec<Result<Variant>>) -> Result<Row> {

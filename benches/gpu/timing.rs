@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use cudarc::driver::CudaGraph;
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
+use tile_suite::median;
 
 use crate::Result;
 use crate::report::Timed;
@@ -49,9 +50,4 @@ impl Method {
         }
         Ok(results)
     }
-}
-
-pub fn median(values: &mut [f64]) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

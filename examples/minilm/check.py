@@ -26,7 +26,9 @@ SENTENCES = [
 ]
 
 
-def embed(session: onnxruntime.InferenceSession, tokens: NDArray[np.int64], mask: NDArray[np.int64]) -> NDArray[np.float64]:
+def embed(
+    session: onnxruntime.InferenceSession, tokens: NDArray[np.int64], mask: NDArray[np.int64]
+) -> NDArray[np.float64]:
     inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
     sums = (session.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1)
     return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True))

@@ -35,6 +35,8 @@ fn kind(name: &str, types: &str) -> Option<Kind> {
         ("gemm", "bfloat16") => kind!(gemm<bf16>, PRODUCT),
         ("gemm", "float16") => kind!(gemm<f16>, PRODUCT),
         ("gemm", "float32") => kind!(gemm<f32>, PRODUCT),
+        ("linear_gelu", "float16") => kind!(linear_gelu<f16>, PRODUCT),
+        ("linear_gelu", "float32") => kind!(linear_gelu<f32>, PRODUCT),
         ("bias_gelu", "bfloat16") => kind!(bias_gelu<bf16>, PRODUCT),
         ("swiglu", "bfloat16") => kind!(swiglu<bf16>, PRODUCT),
         ("swiglu_fp8", "bfloat16") => kind!(swiglu_fp8<bf16>, PRODUCT),
@@ -68,6 +70,7 @@ fn kind(name: &str, types: &str) -> Option<Kind> {
         ("add", "float64+float64") => kind!(add<f64, f64, f64>, &["N"]),
         ("rmsnorm", "bfloat16") => kind!(rmsnorm<bf16>, &["M", "N"], RMS_EPSILON),
         ("softmax", "bfloat16") => kind!(softmax<bf16>, &["M", "N"]),
+        ("softmax", "float32") => kind!(softmax<f32>, &["M", "N"]),
         _ => return None,
     })
 }

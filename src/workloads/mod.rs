@@ -6,6 +6,7 @@ mod buffers;
 mod catalogue;
 mod data;
 mod references;
+mod single;
 mod suites;
 
 use std::ops::Range;
@@ -13,6 +14,7 @@ use std::ops::Range;
 pub use buffers::{Buffer, Lend, Loan};
 use data::Fill;
 pub use data::Source;
+pub use single::Tensors;
 pub use suites::{MAIN_SUITES, OTHER_SUITES, suite};
 use tile_runtime::element::{ElementType, Number};
 use tile_runtime::graph::Role;

@@ -9,6 +9,9 @@ mod custom_node;
 #[path = "../../examples/linear_gelu.rs"]
 #[allow(dead_code, reason = "only its kernel is wanted")]
 mod linear_gelu;
+#[path = "../../examples/tensor_parallel.rs"]
+#[allow(dead_code, reason = "only its kernel is wanted")]
+mod tensor_parallel;
 
 use tile_runtime::prelude::*;
 use tile_runtime::{Result, kernels};
@@ -16,7 +19,7 @@ use tile_suite::tests;
 
 use crate::hopper::check;
 
-tests![attention, custom_node, linear_gelu, ready_made_products, layernorm];
+tests![attention, custom_node, linear_gelu, tensor_parallel, ready_made_products, layernorm];
 
 const PRODUCT: [(&str, usize); 3] = [("M", 8192), ("N", 3072), ("K", 768)];
 
@@ -30,6 +33,10 @@ fn custom_node() -> Result<()> {
 
 fn linear_gelu() -> Result<()> {
     check(&linear_gelu::linear_gelu::plan(Target::Sm90, &PRODUCT)?)
+}
+
+fn tensor_parallel() -> Result<()> {
+    check(&tensor_parallel::project::plan(Target::Sm90, &PRODUCT)?)
 }
 
 fn ready_made_products() -> Result<()> {

@@ -1,12 +1,17 @@
 //! Tests that run the real device compilers, with no GPU. [`tile_suite::harness`] describes their options.
 
 mod cache;
+mod events;
 mod examples;
+mod hiprtc;
 mod hopper;
 mod multistage;
 mod ready_made;
 mod reports;
 
 fn main() {
-    tile_suite::harness::main(&[], [hopper::trials(), multistage::trials()].into_iter().flatten().collect())
+    tile_suite::harness::main(
+        &[],
+        [hiprtc::trials(), hopper::trials(), multistage::trials()].into_iter().flatten().collect(),
+    )
 }

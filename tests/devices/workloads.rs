@@ -4,7 +4,7 @@ use tile_runtime::Device;
 use tile_suite::device_tests;
 use tile_suite::workloads::Workload;
 
-pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 macro_rules! workloads {
     ($($test:ident = $name:literal,)*) => {
@@ -18,6 +18,7 @@ macro_rules! workloads {
 workloads! {
     gemm = "gemm 136x200x72 float16 x_transposed w_transposed",
     bias_gelu = "bias_gelu 300x264x136",
+    linear_gelu = "linear_gelu 70x130x50 float32",
     swiglu = "swiglu 200x528x136",
     swiglu_fp8 = "swiglu_fp8 200x768x136",
     residual_rms = "residual_rms 200x520x136",
@@ -43,12 +44,8 @@ workloads! {
 }
 
 pub fn run(device: &Device, workload: &Workload) -> Result<()> {
-    let mut inputs: Vec<_> =
-        workload.sources(0).iter().map(|source| source.upload(device)).collect::<Result<_, _>>()?;
-    let mut outputs: Vec<_> =
-        workload.outputs.iter().map(|output| output.poisoned(device)).collect::<Result<_, _>>()?;
-    let expected = workload.expected(0);
-    assert!(workload.check(&outputs, &expected)?.is_some(), "outputs that were not written pass the check");
-    workload.with_arguments(&mut inputs, &mut outputs, |arguments| workload.kernel.launch(device, arguments))?;
-    Ok(workload.check(&outputs, &expected)?.map_or(Ok(()), Err)?)
+    let mut tensors = workload.tensors(device)?;
+    assert!(tensors.fault()?.is_some(), "outputs that were not written pass the check");
+    tensors.launch(device)?;
+    Ok(tensors.fault()?.map_or(Ok(()), Err)?)
 }

@@ -23,7 +23,7 @@ tests![
 
 fn missing_libraries_are_errors_that_say_how_to_get_them() {
     if role().is_none() {
-        return Child::new("bare").env("LD_LIBRARY_PATH", "").run();
+        return Child::new("bare").env("LD_LIBRARY_PATH", "").env("ROCM_PATH", "/nonexistent").run();
     }
     let attempts = [
         (Device::cuda(0).map(drop), "install NVIDIA's driver"),
@@ -79,6 +79,7 @@ impl Double {
         let folder = self.0.path();
         Ok(Child::new(role)
             .env("LD_LIBRARY_PATH", folder)
+            .env("ROCM_PATH", folder)
             .env("TILE_CACHE_DIR", folder.join(role))
             .env("HIP_DOUBLE_LOG", folder.join(format!("{role}.log")))
             .env("HIP_DOUBLE_ARCHITECTURE", "gfx942:sramecc+:xnack-")

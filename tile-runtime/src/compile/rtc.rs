@@ -1,6 +1,6 @@
 //! The C interface that NVRTC and hiprtc share.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, OsStr, c_char, c_int, c_void};
 use std::ptr;
 
 use super::Binary;
@@ -26,7 +26,7 @@ impl Rtc {
     /// Binds the functions whose names start with `prefix`; `code` is what those names call a binary.
     pub fn bind(
         library: &crate::driver::library::Library,
-        files: &[&str],
+        files: &[impl AsRef<OsStr>],
         [prefix, code, extension]: [&'static str; 3],
     ) -> crate::Result<Self> {
         let opened = library.open(files)?;

@@ -3,11 +3,10 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::LazyLock;
 
-use crate::driver::library::{Library, functions};
+use crate::driver::library::{Library, ROCM_REMEDY, functions, rocm_files};
 use crate::{Error, Result};
 
-const RUNTIME: Library =
-    Library { name: "the HIP runtime", remedy: "install ROCm 6 or later, and add its `lib` folder to LD_LIBRARY_PATH" };
+const RUNTIME: Library = Library { name: "the HIP runtime", remedy: ROCM_REMEDY };
 
 pub const OUT_OF_MEMORY: c_int = 2;
 pub const NO_DEVICE: c_int = 100;
@@ -66,7 +65,7 @@ functions! {
 impl Api {
     pub fn get() -> Result<&'static Self> {
         static API: LazyLock<Result<Api>> =
-            LazyLock::new(|| Api::bind(&RUNTIME, &["libamdhip64.so.7", "libamdhip64.so.6"]));
+            LazyLock::new(|| Api::bind(&RUNTIME, [7, 6].map(|major| rocm_files("amdhip64", major)).as_flattened()));
         API.as_ref().map_err(Clone::clone)
     }
 

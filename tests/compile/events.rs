@@ -1,0 +1,68 @@
+//! What `tracing` hears of compiles, and how few of them a sweep of sizes needs.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use tile_runtime::Result;
+use tile_runtime::kernels::gemm;
+use tile_runtime::prelude::*;
+use tile_suite::harness::{Child, nvrtc, role};
+use tile_suite::tests;
+use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Metadata, Subscriber};
+
+tests![each_compile_and_each_cache_hit_is_an_event, any_number_of_rows_needs_at_most_ten_binaries];
+
+/// Keeps each event's fields as one line.
+#[derive(Clone, Default)]
+struct Listener(Arc<Mutex<Vec<String>>>);
+
+impl Subscriber for Listener {
+    fn event(&self, event: &Event<'_>) {
+        let mut line = String::new();
+        event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| line += &format!("{field}={value:?} "));
+        self.0.lock().unwrap().push(line);
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.is_event()
+    }
+
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        unreachable!("spans are not enabled")
+    }
+
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
+
+fn each_compile_and_each_cache_hit_is_an_event() -> Result<()> {
+    if role().is_none() {
+        let cache = tempfile::tempdir().unwrap();
+        Child::new("listening").env("TILE_CACHE_DIR", cache.path()).run();
+        return Ok(());
+    }
+    let listener = Listener::default();
+    let compile = || nvrtc("sm_80").compile_source("idle", "extern \"C\" __global__ void idle() {}");
+    tracing::subscriber::with_default(listener.clone(), || compile().and_then(|_| compile()))?;
+    let lines = listener.0.lock().unwrap();
+    let [compiled, found] = &lines[..] else { panic!("{lines:?}") };
+    assert!(compiled.starts_with(r#"message=compiled kernel="idle" architecture="sm_80""#), "{compiled}");
+    assert!(found.starts_with(r#"message=found in the cache kernel="idle""#), "{found}");
+    Ok(())
+}
+
+fn any_number_of_rows_needs_at_most_ten_binaries() -> Result<()> {
+    // Every size up to 64, then one either side of each multiple of 16: schedules change only at tiles' edges.
+    let rows = (1..64).chain((64..=4096).step_by(16).flat_map(|m| [m, m + 1])).filter(|&m| m <= 4096);
+    let mut sources = HashSet::new();
+    for m in rows {
+        let plan = gemm::plan::<bf16>(Target::Sm90, &[("M", m), ("N", 4096), ("K", 4096)])?;
+        sources.extend(plan.launches().iter().map(|launch| launch.kernel.as_ref().unwrap().source.clone()));
+    }
+    assert!(sources.len() <= 10, "{} binaries", sources.len());
+    Ok(())
+}
