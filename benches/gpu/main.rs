@@ -41,6 +41,9 @@ struct Options {
     /// A file with a pin on each line
     #[arg(long)]
     pins: Option<PathBuf>,
+    /// Also times this many of the schedules that the planner ranks next, as the tuner would
+    #[arg(long, default_value_t = 0)]
+    alternatives: usize,
     /// Three short replays with short pauses, for sweeps; not comparable with recorded times
     #[arg(long)]
     quick: bool,
@@ -177,11 +180,16 @@ fn run(options: &Options) -> Result<()> {
     rotation::keep_freed_memory(&device)?;
 
     println!("{device:?}, {:?}", device.limits());
-    println!("compiling {} workloads with {} schedules each", workloads.len(), 1 + pins.len());
+    println!("compiling {} workloads", workloads.len());
     let compilers = rayon::ThreadPoolBuilder::new().num_threads(usize::from(options.serial)).build()?;
-    let schedules: Vec<_> = [None].into_iter().chain(pins.iter().map(Some)).collect();
     let compile = |(_, workload): &(_, Workload)| {
-        schedules.par_iter().with_max_len(1).map(|&pin| Variant::compile(&device, workload, pin)).collect::<Vec<_>>()
+        let problem = workload.problem(device.target(), device.limits());
+        // If there is no plan, compiling the default says why.
+        let ranked = workload.kernel.alternatives(&problem).into_iter().flatten().take(options.alternatives);
+        let ranked = (2..).zip(ranked).map(|(rank, pipeline)| Pin { text: format!("rank {rank}"), pipeline });
+        let schedules: Vec<_> = [None].into_iter().chain(pins.iter().cloned().chain(ranked).map(Some)).collect();
+        let compile = |pin: Option<Pin>| Variant::compile(&device, workload, pin.as_ref());
+        schedules.into_par_iter().with_max_len(1).map(compile).collect::<Vec<_>>()
     };
     let compiled: Vec<_> = compilers.install(|| workloads.par_iter().with_max_len(1).map(compile).collect());
 

@@ -81,9 +81,11 @@ impl Report {
         self.write(&row, "tile", &row.variants[0].2)?;
         row.cublas.iter().try_for_each(|cublas| self.write(&row, "cublas", cublas))?;
         if row.variants.len() > 1 || !row.refused.is_empty() {
+            let default = row.variants[0].2.microseconds;
             row.variants.sort_by(|a, b| a.2.microseconds.total_cmp(&b.2.microseconds));
             print_sweep(&row);
             let best = row.variants.iter().find(|(.., time)| time.fault.is_none());
+            best.inspect(|(.., best)| self.note(row.suite, "the tuned schedule", best.microseconds / default));
             best.iter().try_for_each(|(.., time)| self.write(&row, "tile_tuned", time))?;
         }
         let ours = row.variants.iter().map(|(label, _, time)| (label.as_str(), time));
@@ -98,24 +100,29 @@ impl Report {
 
     fn print_default(&mut self, row: &Row) {
         let (_, plan, Timed { microseconds, fault }) = &row.variants[0];
-        let cublas = row.cublas.as_ref().map(|cublas| ("cuBLAS", cublas.microseconds));
+        let cublas = row.cublas.as_ref().map(|cublas| ("cuBLAS".to_owned(), cublas.microseconds));
         let recorded = self.recorded.iter().filter(|(workload, ..)| *workload == row.workload);
-        let best = recorded.map(|(_, peer, time)| (peer.as_str(), *time)).min_by(|a, b| a.1.total_cmp(&b.1));
-        let best = best.map(|best| cublas.filter(|cublas| cublas.1 < best.1).unwrap_or(best));
+        let best = recorded.map(|(_, peer, time)| (peer.clone(), *time)).min_by(|a, b| a.1.total_cmp(&b.1));
+        let best = best.map(|best| cublas.clone().filter(|cublas| cublas.1 < best.1).unwrap_or(best));
 
         print!(" {microseconds:8.2} µs");
-        for (kind, other) in [("the floor", Some(("floor", row.floor))), ("cuBLAS", cublas), ("the best peer", best)] {
+        for (kind, other) in
+            [("the floor", Some(("floor".into(), row.floor))), ("cuBLAS", cublas), ("the best peer", best)]
+        {
             let Some((name, time)) = other else { continue };
             print!(" | {name} {time:7.2} {:.3}x", time / microseconds);
-            let ratio = if fault.is_some() { f64::NAN } else { time / microseconds };
-            match self.ratios.iter_mut().find(|(key, _)| *key == (row.suite, kind)) {
-                Some((_, ratios)) => ratios.push(ratio),
-                None => self.ratios.push(((row.suite, kind), vec![ratio])),
-            }
+            self.note(row.suite, kind, if fault.is_some() { f64::NAN } else { time / microseconds });
         }
         println!(" | first {:.2} s, host {:.1} µs", row.first_call_seconds, row.host_microseconds);
         if self.prints_plans {
             println!("        {}", schedule(plan));
+        }
+    }
+
+    fn note(&mut self, suite: &'static str, other: &'static str, ratio: f64) {
+        match self.ratios.iter_mut().find(|(key, _)| *key == (suite, other)) {
+            Some((_, ratios)) => ratios.push(ratio),
+            None => self.ratios.push(((suite, other), vec![ratio])),
         }
     }
 
@@ -142,7 +149,11 @@ impl Report {
 
 fn print_sweep(row: &Row) {
     for (label, plan, time) in &row.variants {
-        let choice = if label == "default" { format!(": {}", schedule(plan)) } else { String::new() };
+        let choice = if label == "default" || label.starts_with("rank") {
+            format!(": {}", schedule(plan))
+        } else {
+            String::new()
+        };
         println!("    {:8.2} {label}{choice}", time.microseconds);
     }
     if let Some(reason) = row.refused.first() {

@@ -8,7 +8,7 @@ use crate::Random;
 pub const MAIN_SUITES: &[&str] =
     &["dense", "decode", "ragged", "fused", "sparse", "quantized", "grouped", "memory", "f32"];
 /// The suites of shapes that nothing was tuned on.
-pub const OTHER_SUITES: &[&str] = &["other", "other_memory", "other_rows", "random"];
+pub const OTHER_SUITES: &[&str] = &["other", "other_memory", "other_rows", "random_aligned", "random_odd"];
 
 /// The names of a suite's workloads.
 pub fn suite(name: &str) -> Option<Vec<String>> {
@@ -89,20 +89,16 @@ pub fn suite(name: &str) -> Option<Vec<String>> {
             let widths = "1048576x64, 262144x256, 87381x768, 13107x5120, 1335x50257, 512x131072";
             [kind("rmsnorm", widths), kind("softmax", widths)].concat()
         }
-        "random" => random_products(),
+        "random_aligned" => random_products(8),
+        "random_odd" => random_products(1),
         _ => return None,
     })
 }
 
-/// Extents drawn log-uniformly up to 32,768, in every layout; the first half are multiples of 8.
-fn random_products() -> Vec<String> {
-    const COUNT: usize = 200;
-    let mut random = Random::new(7);
-    let product = |number: usize| {
-        let multiple = if number < COUNT / 2 { 8 } else { 1 };
-        let [m, n, k] =
-            [(); 3].map(|()| (random.0.random_range(0.0..15.0_f64).exp2() as usize).next_multiple_of(multiple));
-        format!("gemm {m}x{n}x{k}{}", ["", " x_transposed", " w_transposed", " x_transposed w_transposed"][number % 4])
-    };
-    (0..COUNT).map(product).collect()
+/// A hundred products in every layout, with extents drawn log-uniformly up to 32,768 and rounded up to `multiple`.
+fn random_products(multiple: usize) -> Vec<String> {
+    let mut random = Random::new(multiple as u64);
+    let mut extent = || (random.0.random_range(0.0..15.0_f64).exp2() as usize).next_multiple_of(multiple);
+    let layouts = ["", " x_transposed", " w_transposed", " x_transposed w_transposed"].iter().cycle();
+    layouts.take(100).map(|layout| format!("gemm {}x{}x{}{layout}", extent(), extent(), extent())).collect()
 }

@@ -7,9 +7,11 @@ use std::{env, fs};
 use tempfile::TempDir;
 use tile_runtime::compile::{Bundle, Compiler, statistics};
 use tile_runtime::emit::{Argument as Field, DeviceKernel};
+use tile_runtime::kernels::gemm;
+use tile_runtime::plan::{Plan, Problem};
 use tile_runtime::prelude::*;
 use tile_runtime::program::Buffer;
-use tile_runtime::{Error, Result};
+use tile_runtime::{Error, Kernel, Result, Tuning};
 use tile_suite::harness::{Child, require, role, skip};
 use tile_suite::tests;
 
@@ -19,6 +21,7 @@ tests![
     hip_orders_streams_and_frees_memory_after_its_work,
     hip_failures_are_typed_errors,
     hip_runs_a_bundle_with_no_compiler,
+    tuning_is_stored_for_the_next_process,
 ];
 
 fn missing_libraries_are_errors_that_say_how_to_get_them() {
@@ -49,11 +52,15 @@ fn scale<N: Dim>(x: In<f32, (N,)>, by: f32, y: Out<f32, (N,)>) {
 
 const LENGTH: usize = 5000;
 
-/// The launch of `scale` on the double's cards.
-fn planned() -> Result<tile_runtime::plan::Plan> {
-    let mut problem = tile_runtime::plan::Problem::dense(scale::kernel()?.graph(), Target::Gfx942, &[("N", LENGTH)])?;
+/// A call on the double's cards.
+fn problem(kernel: &Kernel, extents: &[(&str, usize)]) -> Result<Problem> {
+    let mut problem = Problem::dense(kernel.graph(), Target::Gfx942, extents)?;
     (problem.limits.processors, problem.limits.resident_clusters[0]) = (228, 228);
-    scale::plan_with(&problem)
+    Ok(problem)
+}
+
+fn planned() -> Result<Plan> {
+    scale::plan_with(&problem(scale::kernel()?, &[("N", LENGTH)])?)
 }
 
 fn device_kernel() -> Result<DeviceKernel> {
@@ -97,6 +104,15 @@ fn calls() -> Vec<String> {
 
 fn launch_scale(device: &Device) -> Result<()> {
     scale(device, &*device.zeros([LENGTH])?, 2.0, &mut *device.zeros([LENGTH])?)
+}
+
+fn launch_product<T: Float>(device: &Device) -> Result<()> {
+    let (x, mut y) = (device.zeros::<T>([512, 512])?, device.zeros([512, 512])?);
+    gemm(device, &x, &x, &mut y)
+}
+
+fn launches() -> usize {
+    calls().iter().filter(|call| call.starts_with("launch")).count()
 }
 
 fn hip_loads_once_and_packs_the_arguments() -> Result<()> {
@@ -197,17 +213,45 @@ fn hip_runs_a_bundle_with_no_compiler() -> Result<()> {
             double.child("deploy").map(Child::run)
         }
         Some("build") => {
-            let mut bundle = Bundle::new();
-            bundle.add(&Compiler::hiprtc("gfx942")?, [&planned()?])?;
+            // The product has only a schedule that the planner would not choose first.
+            let (mut bundle, kernel) = (Bundle::new(), gemm::kernel::<f16>()?);
+            let problem = problem(kernel, &[("M", 512), ("N", 512), ("K", 512)])?;
+            let second_best =
+                kernel.with_pipeline(kernel.alternatives(&problem)?.next().unwrap()).plan_with(&problem)?;
+            assert_ne!(second_best.source(), kernel.plan_with(&problem)?.source());
+            bundle.add(&Compiler::hiprtc("gfx942")?, [&planned()?, &second_best])?;
             bundle.save(path())
         }
         Some(_) => {
             assert!(matches!(Device::hip(0), Err(Error::MissingLibrary { library: "hiprtc", .. })));
             Bundle::load(path())?.install();
-            launch_scale(&Device::hip(0)?)?;
-            assert_eq!((statistics().compiles, statistics().bundle_hits), (0, 2));
-            assert!(calls().iter().any(|call| call.starts_with("launch scale")));
+            let device = Device::hip(0)?;
+            launch_scale(&device).and_then(|()| launch_product::<f16>(&device))?;
+            assert_eq!((statistics().compiles, statistics().bundle_hits), (0, 3));
+            assert_eq!(launches(), 2);
+            assert!(matches!(launch_product::<bf16>(&device), Err(Error::MissingLibrary { .. })));
             Ok(())
         }
     }
+}
+
+fn tuning_is_stored_for_the_next_process() -> Result<()> {
+    let Some(role) = role() else {
+        let double = Double::build();
+        let run = |role| {
+            Ok(double.child(role)?.env("TILE_CACHE_DIR", double.0.path()).env("HIP_DOUBLE_ARGUMENT_BYTES", "0").run())
+        };
+        return ["first", "second"].into_iter().try_for_each(run);
+    };
+    let device =
+        Device::hip(0)?.tuned(Tuning::default().candidates(2).progress(|progress| assert_eq!(progress.total, 3)));
+    launch_product::<f16>(&device)?;
+    let (counts, launched) = (statistics(), launches());
+    match role.as_str() {
+        "first" => assert!(counts.tunings == 1 && launched > 3, "{counts:?}"),
+        _ => assert_eq!((counts.tunings, counts.compiles, launched), (0, 0, 1)),
+    }
+    launch_product::<f16>(&device)?;
+    assert_eq!((statistics(), launches()), (counts, 1));
+    Ok(())
 }

@@ -96,7 +96,7 @@ fn loaded_plan(kernel: &Kernel, device: &Device, arguments: &[Argument<'_>]) -> 
         Err(no_compiler @ Error::MissingLibrary { .. }) => {
             let problem = Kernel::problem(device, arguments);
             let planned = |pipeline| kernel.with_pipeline(pipeline).plan_with(&problem).ok();
-            let mut others = kernel.alternatives(&problem)?.into_iter().filter_map(planned);
+            let mut others = kernel.alternatives(&problem)?.filter_map(planned);
             others.find(|plan| device.load(plan).is_ok()).ok_or(no_compiler)
         }
         loaded => loaded.map(|()| plan),

@@ -8,6 +8,7 @@ mod session;
 mod step;
 mod tune;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -98,9 +99,18 @@ impl Kernel {
         }
     }
 
-    /// The schedules that are worth trying for `problem`, best first.
-    pub fn alternatives(&self, _problem: &Problem) -> Result<Vec<Pipeline>> {
-        Ok(Vec::new())
+    /// Pins that are worth trying in place of the planner's own choice for `problem`, best first by its cost model.
+    /// Each is valid for [`with_pipeline`](Self::with_pipeline), and is planned only when it is reached.
+    pub fn alternatives<'a>(&'a self, problem: &'a Problem) -> Result<impl Iterator<Item = Pipeline> + 'a> {
+        let plan = self.plan_with(problem)?;
+        // A pin falls on every launch, so each launch's best come before any launch's worst.
+        let mut ranked: Vec<_> =
+            plan.launches().iter().flat_map(|launch| (0..).zip(launch.alternatives.clone())).collect();
+        ranked.sort_by_key(|&(rank, _): &(usize, _)| rank);
+        let mut seen = HashSet::from([plan.to_string()]);
+        Ok(ranked.into_iter().map(|(_, pipeline)| pipeline).filter(move |&pipeline| {
+            self.with_pipeline(pipeline).plan_with(problem).is_ok_and(|plan| seen.insert(plan.to_string()))
+        }))
     }
 
     fn problem(device: &Device, arguments: &[Argument<'_>]) -> Problem {

@@ -67,19 +67,22 @@ impl Tuning {
     /// The plan that is fastest for this call: as it is stored for this kind of card, or else as it is timed now.
     pub(super) fn plan(&self, kernel: &Kernel, device: &Device, arguments: &[Argument<'_>]) -> Result<Plan> {
         let problem = Kernel::problem(device, arguments);
-        let (default, alternatives) = (kernel.plan_with(&problem)?, kernel.alternatives(&problem)?);
-        if alternatives.is_empty() {
+        let default = kernel.plan_with(&problem)?;
+        if default.launches().iter().all(|launch| launch.alternatives.is_empty()) {
             return Ok(default);
         }
         // The source stands for the kernel and for this library's version.
         let key = ["tuning", &device.queue.context.name, &format!("{problem:?}"), &default.source()];
         let spelled = |pipeline: Option<Pipeline>| pipeline.map_or(DEFAULT.into(), |pin| format!("{pin:?}"));
-        let choices = || [None].into_iter().chain(alternatives.iter().copied().map(Some));
-        let stored = cache::load(&key).and_then(|name| choices().find(|&choice| spelled(choice).as_bytes() == name));
+        let choices = || kernel.alternatives(&problem).map(|others| [None].into_iter().chain(others.map(Some)));
+        let stored = match cache::load(&key) {
+            Some(name) => choices()?.find(|&choice| spelled(choice).as_bytes() == name),
+            None => None,
+        };
         let winner = match stored {
             Some(winner) => winner,
             None => {
-                let choices: Vec<_> = choices().take(self.candidates.saturating_add(1)).collect();
+                let choices: Vec<_> = choices()?.take(self.candidates.saturating_add(1)).collect();
                 let winner = self.race(kernel, device, arguments, &problem, &choices)?;
                 cache::store(&key, spelled(winner).as_bytes());
                 winner
