@@ -19,6 +19,7 @@ tests![
     missing_libraries_are_errors_that_say_how_to_get_them,
     hip_loads_once_and_packs_the_arguments,
     hip_orders_streams_and_frees_memory_after_its_work,
+    a_tensor_does_not_keep_abandoned_streams,
     hip_failures_are_typed_errors,
     hip_runs_a_bundle_with_no_compiler,
     tuning_is_stored_for_the_next_process,
@@ -170,6 +171,22 @@ fn hip_orders_streams_and_frees_memory_after_its_work() -> Result<()> {
         seen,
         ["wait 2 1", "launch", "launch", "wait 1 2", "synchronize 1", &format!("free {address}"), "destroy 1"]
     );
+    Ok(())
+}
+
+fn a_tensor_does_not_keep_abandoned_streams() -> Result<()> {
+    if role().is_none() {
+        return Double::build().child("visitors").map(Child::run);
+    }
+    let weights = Device::hip(0)?.zeros([LENGTH])?;
+    for _ in 0..3 {
+        let visitor = Device::hip(0)?;
+        let mut y = visitor.zeros([LENGTH])?;
+        scale(&visitor, &weights, 2.0, &mut y)?;
+    }
+    let mut seen = calls();
+    seen.retain(|call| call.starts_with("wait") || call.starts_with("destroy"));
+    assert_eq!(seen, ["wait 2 1", "wait 1 2", "destroy 2", "wait 3 1", "wait 1 3", "destroy 3", "wait 4 1"]);
     Ok(())
 }
 

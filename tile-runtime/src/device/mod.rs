@@ -30,12 +30,15 @@ pub struct Device {
     target: Target,
     /// The most multiprocessors that a plan counts on.
     processors: u32,
+    /// Tells the queue that work may still come.
+    _alive: Arc<()>,
 }
 
 impl Device {
     pub(crate) fn new(context: Arc<Context>, stream: Box<dyn Stream>) -> Self {
-        let (target, processors) = (context.target, context.limits.processors);
-        Self { target, processors, tuning: None, queue: Arc::new(Queue::new(context, stream)), session: Arc::default() }
+        let (target, processors, _alive) = (context.target, context.limits.processors, Arc::new(()));
+        let queue = Arc::new(Queue::new(context, stream, Arc::downgrade(&_alive)));
+        Self { queue, session: Arc::default(), tuning: None, target, processors, _alive }
     }
 
     /// The first CUDA device, else the first HIP device, else the CPU. A GPU that is present but cannot be used is an error.

@@ -1,6 +1,6 @@
 //! A stream that knows about graph capture.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
@@ -11,6 +11,8 @@ use crate::{Error, Result};
 pub struct Queue {
     pub context: Arc<Context>,
     stream: Box<dyn Stream>,
+    /// Alive while some device can still queue work here.
+    devices: Weak<()>,
     /// Allocations that were dropped during a capture, where freeing them would fail.
     unfreed: Mutex<Vec<Unfreed>>,
 }
@@ -24,8 +26,18 @@ pub struct Unfreed {
 }
 
 impl Queue {
-    pub fn new(context: Arc<Context>, stream: Box<dyn Stream>) -> Self {
-        Self { context, stream, unfreed: Mutex::default() }
+    pub fn new(context: Arc<Context>, stream: Box<dyn Stream>, devices: Weak<()>) -> Self {
+        Self { context, stream, devices, unfreed: Mutex::default() }
+    }
+
+    /// Whether all its devices are gone, so that no more work will come.
+    pub fn is_abandoned(&self) -> bool {
+        self.devices.strong_count() == 0
+    }
+
+    /// Whether work that is queued now will run, rather than be captured or fail.
+    pub fn runs(&self) -> bool {
+        self.stream.is_capturing() == Ok(false)
     }
 
     pub fn stream(&self) -> &dyn Stream {
@@ -51,8 +63,7 @@ impl Queue {
     }
 
     fn free_what_can_be(&self) {
-        let runs = |queue: &Self| queue.stream.is_capturing() == Ok(false);
-        let can_go = |allocation: &mut Unfreed| runs(self) && allocation.visitors.iter().all(|queue| runs(queue));
+        let can_go = |allocation: &mut Unfreed| self.runs() && allocation.visitors.iter().all(|queue| queue.runs());
         let freeable: Vec<_> = self.unfreed.lock().extract_if(.., can_go).collect();
         for Unfreed { address, bytes, visitors } in freeable {
             // These fail only in a context that is broken for good, which its next operation reports.

@@ -122,6 +122,7 @@ impl Storage {
             history.now = 1;
             history.users.push(User { queue: self.home.clone(), conflicts: [1; 2], waited: [1; 2] });
         }
+        history.forget_abandoned_streams()?;
         let position = history.position(queue);
         let waited = history.users[position].waited[kind as usize];
         for other in &history.users {
@@ -180,6 +181,18 @@ impl Drop for Claim<'_> {
 }
 
 impl History {
+    /// Hands the uses of abandoned streams to the home stream, so that a long-lived tensor does not keep them all.
+    fn forget_abandoned_streams(&mut self) -> Result<()> {
+        let can_go = |user: &User| user.queue.is_abandoned() && user.queue.runs();
+        while let Some(position) = self.users.iter().skip(1).position(can_go).filter(|_| self.users[0].queue.runs()) {
+            self.users[0].queue.stream().wait_for(self.users[position + 1].queue.stream())?;
+            let gone = self.users.swap_remove(position + 1);
+            let home = &mut self.users[0].conflicts;
+            *home = [0, 1].map(|kind| home[kind].max(gone.conflicts[kind]));
+        }
+        Ok(())
+    }
+
     fn position(&mut self, queue: &Arc<Queue>) -> usize {
         self.users.iter().position(|user| Arc::ptr_eq(&user.queue, queue)).unwrap_or_else(|| {
             self.users.push(User { queue: queue.clone(), conflicts: [0; 2], waited: [0; 2] });
