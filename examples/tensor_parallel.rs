@@ -32,7 +32,7 @@ fn run_rank(comm: &Comm) -> Result<Vec<f32>> {
 
     let (mut h, mut y) = (device.zeros([TOKENS, HIDDEN_PER_CARD])?, stream.alloc_zeros::<f32>(TOKENS * WIDTH)?);
     swiglu(&device, &x, &gate, &up, &mut h)?;
-    project(&device, &h, &down, &mut *device.view_mut(&mut y, [TOKENS, WIDTH])?)?;
+    project(&device, &h, &down, &mut device.view_mut(&mut y, [TOKENS, WIDTH])?)?;
     comm.all_reduce_in_place(&mut y, &ReduceOp::Sum).map_err(|error| format!("NCCL's all-reduce: {error:?}"))?;
     Ok(stream.clone_dtoh(&y)?)
 }

@@ -104,7 +104,7 @@ fn calls() -> Vec<String> {
 }
 
 fn launch_scale(device: &Device) -> Result<()> {
-    scale(device, &*device.zeros([LENGTH])?, 2.0, &mut *device.zeros([LENGTH])?)
+    scale(device, &device.zeros([LENGTH])?, 2.0, &mut device.zeros([LENGTH])?)
 }
 
 fn launch_product<T: Float>(device: &Device) -> Result<()> {
@@ -256,7 +256,9 @@ fn tuning_is_stored_for_the_next_process() -> Result<()> {
     let Some(role) = role() else {
         let double = Double::build();
         let run = |role| {
-            Ok(double.child(role)?.env("TILE_CACHE_DIR", double.0.path()).env("HIP_DOUBLE_ARGUMENT_BYTES", "0").run())
+            let _: () =
+                double.child(role)?.env("TILE_CACHE_DIR", double.0.path()).env("HIP_DOUBLE_ARGUMENT_BYTES", "0").run();
+            Ok(())
         };
         return ["first", "second"].into_iter().try_for_each(run);
     };

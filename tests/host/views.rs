@@ -29,9 +29,9 @@ fn assert_refused<V: std::fmt::Debug>(view: Result<V>, reason: &str) {
 fn views_move_the_start_and_the_strides() -> Result<()> {
     let tensor = block();
     let view = tensor.view();
-    assert_eq!(place(&tensor, &*view.narrow(1, 2, 3)?), (20, vec![4, 3, 10], vec![60, 10, 1]));
-    assert_eq!(place(&tensor, &*view.transpose(0, 2)?), (0, vec![10, 6, 4], vec![1, 10, 60]));
-    assert_eq!(place(&tensor, &*view.permute([1, 2, 0])?), (0, vec![6, 10, 4], vec![10, 1, 60]));
+    assert_eq!(place(&tensor, &view.narrow(1, 2, 3)?), (20, vec![4, 3, 10], vec![60, 10, 1]));
+    assert_eq!(place(&tensor, &view.transpose(0, 2)?), (0, vec![10, 6, 4], vec![1, 10, 60]));
+    assert_eq!(place(&tensor, &view.permute([1, 2, 0])?), (0, vec![6, 10, 4], vec![10, 1, 60]));
     let (first, rest) = view.split_at(2, 3)?;
     assert_eq!(place(&tensor, &first), (0, vec![4, 6, 3], vec![60, 10, 1]));
     assert_eq!(place(&tensor, &rest), (3, vec![4, 6, 7], vec![60, 10, 1]));
