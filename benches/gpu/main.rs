@@ -25,6 +25,8 @@ use timing::Method;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
+/// The most work that is queued to time the host. The first few calls after a pause are slower than the rest.
+const HOST_TIMING_MICROSECONDS: f64 = 30_000.0;
 /// The workload by which recorded times are scaled to this card.
 const CALIBRATION: &str = "gemm 4096x4096x4096";
 
@@ -137,7 +139,7 @@ impl Bench {
     /// The seconds of a first call, compiling included, and the host's microseconds for each later one.
     fn host_times(&self, workload: &Workload, variant: &Variant) -> Result<(f64, f64)> {
         let mut rotation = Rotation::single(&self.device, workload)?;
-        let calls = (self.method.burst_microseconds / workload.floor_microseconds()).clamp(9.0, 201.0) as usize;
+        let calls = (HOST_TIMING_MICROSECONDS / workload.floor_microseconds()).clamp(3.0, 201.0) as usize;
         let mut seconds = rotation.call(0, |arguments| {
             self.device.synchronize()?;
             let timed = |_| {
