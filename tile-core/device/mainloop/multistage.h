@@ -32,7 +32,8 @@ struct Multistage : Grid {
         TILE_DEVICE Sum& at(int accumulator, int i, int j) const {
             const int a = Config::SWAPPED ? j : i, b = Config::SWAPPED ? i : j;
             auto& row = units[accumulator % A::PARTS * A_UNITS + a / Vendor::A_SUMS];
-            return row[accumulator % B::PARTS * B_UNITS + b / Vendor::B_SUMS][Vendor::place(a % Vendor::A_SUMS, b % Vendor::B_SUMS)];
+            return row[accumulator % B::PARTS * B_UNITS + b / Vendor::B_SUMS]
+                      [Vendor::place(a % Vendor::A_SUMS, b % Vendor::B_SUMS)];
         }
     };
     using Product = Sums<typename Config::Total>;
@@ -98,7 +99,9 @@ struct Multistage : Grid {
     }
 
     TILE_DEVICE static int inside(i64 depth) { return depth < 0 ? 0 : int(smaller<i64>(depth, Config::DEPTH)); }
-    TILE_DEVICE static void advance(u32& stage) { stage = stage == (STAGES - 1) * Config::STAGE_BYTES ? 0 : stage + Config::STAGE_BYTES; }
+    TILE_DEVICE static void advance(u32& stage) {
+        stage = stage == (STAGES - 1) * Config::STAGE_BYTES ? 0 : stage + Config::STAGE_BYTES;
+    }
 
     TILE_DEVICE static void await_stage() {
         Vendor::template wait<STAGES - 2>();
@@ -122,7 +125,8 @@ struct Multistage : Grid {
     TILE_DEVICE void load_side(Registers<WORDS>* units, u32 stage, u32 first, int slice) const {
         using Tile = typename Of::Tile;
         TILE_UNROLL for (int n = 0; n < Of::PARTS * UNITS; ++n) {
-            const u32 tile = stage + Of::BASE + n / UNITS * Tile::BYTES, depth = slice * Tile::DEPTH * Tile::SIZE / SLICES;
+            const u32 tile = stage + Of::BASE + n / UNITS * Tile::BYTES,
+                      depth = slice * Tile::DEPTH * Tile::SIZE / SLICES;
             Vendor::template load<Tile, IS_A>(units[n], tile, lane, first, n % UNITS * Vendor::UNIT, depth);
         }
     }
@@ -151,7 +155,8 @@ struct Multistage : Grid {
         constexpr int DOWN = A::PARTS * A_UNITS, ACROSS = B::PARTS * B_UNITS;
         TILE_UNROLL for (int a = 0; a < DOWN; ++a) {
             TILE_UNROLL for (int b = 0; b < ACROSS; ++b) {
-                Vendor::template multiply<Config::ELEMENT_BYTES>(product.units[a][b], slice.a[a], slice.b[b], slice.positions[a]);
+                Vendor::template multiply<Config::ELEMENT_BYTES>(product.units[a][b], slice.a[a], slice.b[b],
+                                                                 slice.positions[a]);
             }
         }
     }

@@ -61,9 +61,11 @@ struct Mfma {
     }
 
     template <int SIZE, int B_WORDS>
-    TILE_DEVICE static void multiply(Sum (&sums)[A_SUMS], const Registers<4>& a, const Registers<B_WORDS>& b, u32 positions) {
+    TILE_DEVICE static void multiply(Sum (&sums)[A_SUMS], const Registers<4>& a, const Registers<B_WORDS>& b,
+                                     u32 positions) {
         TILE_UNROLL for (int n = 0; n < PACK; ++n) {
-            Instruction::issue(sums, a.template piece<PACK>(n), b.template piece<PACK>(n), positions >> n * 32 / SIZE / PACK);
+            Instruction::issue(sums, a.template piece<PACK>(n), b.template piece<PACK>(n),
+                               positions >> n * 32 / SIZE / PACK);
         }
     }
 };

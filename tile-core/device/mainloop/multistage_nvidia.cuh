@@ -20,7 +20,9 @@ struct MmaSync {
 
     template <int, int BYTES, bool>
     struct Copy {
-        TILE_DEVICE void start(u32 to, const void* from, int bytes) { copy_async<BYTES>(shared_address(shared_memory()) + to, from, bytes); }
+        TILE_DEVICE void start(u32 to, const void* from, int bytes) {
+            copy_async<BYTES>(shared_address(shared_memory()) + to, from, bytes);
+        }
         TILE_DEVICE void finish(u32) {}
     };
 
@@ -41,9 +43,11 @@ struct MmaSync {
         using At = Word<IS_A, WORDS>;
         if constexpr (Tile::K_MAJOR || Tile::SIZE == 2) {
             const u32 matrix = first + At::position(lane / 8), start = At::depth(lane / 8);
-            const u32 own = tile + (Tile::K_MAJOR ? Tile::at(matrix + lane % 8, start) : Tile::at(matrix, start + lane % 8 * 2));
+            const u32 own =
+                tile + (Tile::K_MAJOR ? Tile::at(matrix + lane % 8, start) : Tile::at(matrix, start + lane % 8 * 2));
             TILE_UNROLL for (int word = 0; word < WORDS; word += 4) {
-                const u32 address = Tile::moved(shared_address(shared_memory()) + own, Tile::at(position + At::position(word), depth));
+                const u32 address =
+                    Tile::moved(shared_address(shared_memory()) + own, Tile::at(position + At::position(word), depth));
                 u32 words[4];
                 load_matrices<!Tile::K_MAJOR>(words, address);
                 TILE_UNROLL for (int n = 0; n < 4; ++n) unit.word[word + n] = words[n];
@@ -70,7 +74,8 @@ struct MmaSync {
     }
 
     template <int SIZE, int B_WORDS>
-    TILE_DEVICE static void multiply(Sum (&sums)[8], const Registers<4>& a, const Registers<B_WORDS>& b, u32 positions) {
+    TILE_DEVICE static void multiply(Sum (&sums)[8], const Registers<4>& a, const Registers<B_WORDS>& b,
+                                     u32 positions) {
         TILE_UNROLL for (int half = 0; half < 2; ++half) {
             Sum d[4];
             TILE_UNROLL for (int n = 0; n < 4; ++n) d[n] = sums[4 * half + n];

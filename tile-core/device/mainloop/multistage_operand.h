@@ -24,7 +24,8 @@ template <int SIZE_, int EXTENT_, int DEPTH_, int PANEL_, bool K_MAJOR_>
 struct SharedTile {
     static constexpr int SIZE = SIZE_, EXTENT = EXTENT_, DEPTH = DEPTH_, PANEL = PANEL_;
     static constexpr bool K_MAJOR = K_MAJOR_;
-    static constexpr int LINES = K_MAJOR ? EXTENT : DEPTH, BYTES = EXTENT * DEPTH * SIZE, PANELS = BYTES / LINES / PANEL;
+    static constexpr int LINES = K_MAJOR ? EXTENT : DEPTH, BYTES = EXTENT * DEPTH * SIZE,
+                         PANELS = BYTES / LINES / PANEL;
     static constexpr int CHUNK = PANEL < 16 ? PANEL : 16;
 
     TILE_DEVICE static constexpr u32 offset(u32 line, u32 byte) {
@@ -33,7 +34,8 @@ struct SharedTile {
     }
 
     TILE_DEVICE static constexpr u32 at(u32 position, u32 depth_bytes) {
-        return K_MAJOR ? offset(position, depth_bytes) : offset(depth_bytes / SIZE, position * SIZE + depth_bytes % SIZE);
+        return K_MAJOR ? offset(position, depth_bytes)
+                       : offset(depth_bytes / SIZE, position * SIZE + depth_bytes % SIZE);
     }
 
     // The offset of the sum of two places that share no bit within a swizzle pattern. With `by` a constant, this
@@ -86,7 +88,8 @@ struct Loader {
     typename Config::Vendor::template Copy<Tile::SIZE, Tile::CHUNK, RAGGED> copies[COUNT];
 
     // The tile starts at position `first` of `extent`.
-    TILE_DEVICE Loader(i64 first, i64 extent, const Lines (&parts)[PARTS]) : positions(smaller<i64>(extent - first, Tile::EXTENT)) {
+    TILE_DEVICE Loader(i64 first, i64 extent, const Lines (&parts)[PARTS])
+        : positions(smaller<i64>(extent - first, Tile::EXTENT)) {
         TILE_UNROLL for (int part = 0; part < PARTS; ++part) {
             strides[part] = parts[part].stride;
             const i64 skipped = first * (Tile::K_MAJOR ? strides[part] : Tile::SIZE) + origin(line) * strides[part];
@@ -108,13 +111,16 @@ struct Loader {
     TILE_DEVICE void start(u32 stage, int depth, int share, int shares) {
         constexpr int PACKING = Config::DEPTH / Tile::DEPTH;
         const int stored = (depth + PACKING - 1) / PACKING;
-        const int lines = (Tile::K_MAJOR ? positions : stored) - origin(line), bytes = (Tile::K_MAJOR ? stored : positions) * Tile::SIZE - byte;
+        const int lines = (Tile::K_MAJOR ? positions : stored) - origin(line),
+                  bytes = (Tile::K_MAJOR ? stored : positions) * Tile::SIZE - byte;
         TILE_UNROLL for (int n = 0; n < COUNT; ++n) {
             if (n * shares / COUNT != share || !is_in_tile(n)) continue;
-            const int part = n / PASSES / Tile::PANELS, down = origin(n % PASSES * DOWN), along = n / PASSES % Tile::PANELS * Tile::PANEL;
+            const int part = n / PASSES / Tile::PANELS, down = origin(n % PASSES * DOWN),
+                      along = n / PASSES % Tile::PANELS * Tile::PANEL;
             const bool absent = down >= lines || along >= bytes || (GATHERS && picked[n % PASSES] < 0);
             const int inside = absent ? 0 : RAGGED ? smaller(bytes - along, Tile::CHUNK) : Tile::CHUNK;
-            copies[n].start(destination(stage, n), next[part] + (GATHERS ? picked[n % PASSES] : down) * strides[part] + along, inside);
+            copies[n].start(destination(stage, n),
+                            next[part] + (GATHERS ? picked[n % PASSES] : down) * strides[part] + along, inside);
         }
     }
 
@@ -128,9 +134,13 @@ struct Loader {
 
 private:
     // This only moves bits, so it can be applied to a thread's line and to a pass's apart.
-    TILE_DEVICE static constexpr int origin(int line) { return ORDER == Order::INTERLEAVED ? (line & ~14) | (line & 6) << 1 | (line >> 2 & 2) : line; }
+    TILE_DEVICE static constexpr int origin(int line) {
+        return ORDER == Order::INTERLEAVED ? (line & ~14) | (line & 6) << 1 | (line >> 2 & 2) : line;
+    }
 
-    TILE_DEVICE bool is_in_tile(int n) const { return (n % PASSES + 1) * DOWN <= Tile::LINES || n % PASSES * DOWN + line < Tile::LINES; }
+    TILE_DEVICE bool is_in_tile(int n) const {
+        return (n % PASSES + 1) * DOWN <= Tile::LINES || n % PASSES * DOWN + line < Tile::LINES;
+    }
 
     TILE_DEVICE u32 destination(u32 stage, int n) const {
         const u32 panel = BASE + n / PASSES * Tile::LINES * Tile::PANEL;

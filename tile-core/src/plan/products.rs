@@ -100,6 +100,11 @@ impl Reach {
 }
 
 impl Planner<'_> {
+    /// Gives a launch of its own to the accumulator that [`Arrangement::of`] could not place.
+    pub(super) fn cut_apart(&mut self, program: &Program, apart: usize) -> Result<Outcome, PlanError> {
+        self.cut_accumulators(program, |position| position == apart, "these products share no main loop")
+    }
+
     /// Sends the accumulators that `wanted` picks through the workspace, so that the rest is planned apart from them.
     pub(super) fn cut_accumulators(
         &mut self,

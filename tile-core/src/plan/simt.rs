@@ -34,9 +34,7 @@ impl Planner<'_> {
     pub(super) fn plan_simt(&mut self, program: &Program) -> Result<Outcome, PlanError> {
         let arrangement = match Arrangement::of(program) {
             Ok(arrangement) => arrangement,
-            Err(apart) => {
-                return self.cut_accumulators(program, |position| position == apart, "its product shares no main loop");
-            }
+            Err(apart) => return self.cut_apart(program, apart),
         };
         for schedule in self.simt_schedules(program, &arrangement)? {
             let layout = layout(&schedule, self.problem.target.lanes());

@@ -32,7 +32,8 @@ static void end_phase_if_due(MemoryBarrier& barrier) {
 
 void mbarrier_arrive_expecting(u32 address, u32 bytes) {
     MemoryBarrier& barrier = memory_barrier(address, "mbarrier.arrive");
-    if (barrier.pending_arrivals-- == 0) fail("the mbarrier at address %#x gets more arrivals than it expects", address);
+    if (barrier.pending_arrivals-- == 0)
+        fail("the mbarrier at address %#x gets more arrivals than it expects", address);
     barrier.pending_bytes += bytes;
     barrier.arrive();
     end_phase_if_due(barrier);
@@ -54,7 +55,8 @@ void fence_async_proxy() {
 template <class Write>
 static void start_transfer(const char* name, u32 address, u32 bytes, u32 alignment, u32 barrier_address, Write write) {
     u8* destination = shared_pointer(address, bytes, alignment, name);
-    if (address >> RANK_SHIFT != barrier_address >> RANK_SHIFT) fail("%s needs an mbarrier in the block that it writes to", name);
+    if (address >> RANK_SHIFT != barrier_address >> RANK_SHIFT)
+        fail("%s needs an mbarrier in the block that it writes to", name);
     touch(destination, bytes, Use::ASYNC_WRITE, name);
     memset(destination, POISON, bytes);
     memory_barrier(barrier_address, name);

@@ -5,7 +5,8 @@ namespace emulator {
 void copy_async(u32 to, const void* from, u32 bytes, u32 source_bytes) {
     static constexpr char NAME[] = "cp.async";
     if (source_bytes > bytes) fail("%s is to read %u bytes for a copy of %u", NAME, source_bytes, bytes);
-    if (source_bytes && size_t(from) % bytes) fail("misaligned: %s needs a multiple of %u, not address %p", NAME, bytes, from);
+    if (source_bytes && size_t(from) % bytes)
+        fail("misaligned: %s needs a multiple of %u, not address %p", NAME, bytes, from);
     u8* destination = shared_pointer(to, bytes, bytes, NAME);
     touch(from, source_bytes, Use::READ, NAME);
     touch(destination, bytes, Use::WRITE, NAME);
@@ -21,8 +22,8 @@ void commit_copies() { self->copies.commit(); }
 
 void wait_for_copies(u32 pending_groups) { self->copies.wait(pending_groups); }
 
-// Lane `8 * m + r` gives the address of row `r` of matrix `m`. Lane `4 * r + t` holds elements `2 * t` and `2 * t + 1` of
-// row `r`, or of column `r` if transposed, in register `m`.
+// Lane `8 * m + r` gives the address of row `r` of matrix `m`. Lane `4 * r + t` holds elements `2 * t` and `2 * t + 1`
+// of row `r`, or of column `r` if transposed, in register `m`.
 static void move_matrices(const char* name, Use use, u32* registers, int count, bool transposed, u32 row_address) {
     struct Brought {
         u32* registers;

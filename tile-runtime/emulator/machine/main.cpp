@@ -1,5 +1,5 @@
-// Runs one launch: `machine KERNEL.so TARGET`. The launch comes on standard input, in the order in which `main` reads it,
-// and the buffers go back on standard output. A fault goes to standard error.
+// Runs one launch: `machine KERNEL.so TARGET`. The launch comes on standard input, in the order in which `main` reads
+// it, and the buffers go back on standard output. A fault goes to standard error.
 
 namespace emulator {
 
@@ -16,7 +16,9 @@ static T receive() {
 
 }  // namespace emulator
 
-extern "C" const char* __asan_default_options() { return "detect_leaks=0:detect_stack_use_after_return=0:print_legend=0"; }
+extern "C" const char* __asan_default_options() {
+    return "detect_leaks=0:detect_stack_use_after_return=0:print_legend=0";
+}
 
 int main(int, char** words) {
     using namespace emulator;

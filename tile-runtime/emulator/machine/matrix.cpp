@@ -1,5 +1,5 @@
-// MFMA, SMFMAC, `mma.sync` and `mma.sp`. All that is known of an instruction is its name; the layouts are those of AMD's
-// Matrix Instruction Calculator and of the PTX manual.
+// MFMA, SMFMAC, `mma.sync` and `mma.sp`. All that is known of an instruction is its name; the layouts are those of
+// AMD's Matrix Instruction Calculator and of the PTX manual.
 
 namespace emulator {
 
@@ -50,12 +50,14 @@ static Instruction parse_amd(const char* name) {
     Instruction parsed{true, name[0] == 's'};
     int end = 0;
     char sum[4];
-    if (sscanf(name, "%*[a-z]_%3s_%dx%dx%d%n", sum, &parsed.m, &parsed.n, &parsed.k, &end) != 4) fail("`%s` is unknown", name);
+    if (sscanf(name, "%*[a-z]_%3s_%dx%dx%d%n", sum, &parsed.m, &parsed.n, &parsed.k, &end) != 4)
+        fail("`%s` is unknown", name);
     const std::string_view types = name + end + (name[end] == '_');
     const bool ocp = target == "Gfx950";
     const Format fp8 = ocp ? E4M3 : E4M3_FNUZ, bf8 = ocp ? E5M2 : E5M2_FNUZ;
-    const std::map<std::string_view, Format> formats{{"f64", F64},   {"f32", F32}, {"xf32", TF32}, {"f16", F16}, {"bf16", BF16},
-                                                     {"bf16_1k", BF16}, {"i8", S8},   {"i32", S32},   {"fp8", fp8}, {"bf8", bf8}};
+    const std::map<std::string_view, Format> formats{{"f64", F64},   {"f32", F32},      {"xf32", TF32}, {"f16", F16},
+                                                     {"bf16", BF16}, {"bf16_1k", BF16}, {"i8", S8},     {"i32", S32},
+                                                     {"fp8", fp8},   {"bf8", bf8}};
     const bool pair = types.ends_with("8") && types.size() == 7;
     parsed.d = formats.at(sum);
     parsed.a = formats.at(pair ? types.substr(0, 3) : types);
@@ -68,7 +70,8 @@ static Instruction parse_ptx(const char* name) {
     Instruction parsed{false, std::string_view(name).starts_with("mma.sp")};
     char d[5], a[5], b[5];
     const char* shape = strstr(name, ".m16");
-    if (!shape || sscanf(shape, ".m%dn%dk%d.row.col.%4[^.].%4[^.].%4[^.]", &parsed.m, &parsed.n, &parsed.k, d, a, b) != 6) {
+    if (!shape ||
+        sscanf(shape, ".m%dn%dk%d.row.col.%4[^.].%4[^.].%4[^.]", &parsed.m, &parsed.n, &parsed.k, d, a, b) != 6) {
         fail("`%s` is unknown", name);
     }
     parsed.d = ptx_format(d), parsed.a = ptx_format(a), parsed.b = ptx_format(b);
@@ -85,7 +88,8 @@ void multiply(const char* name, const Operands& operands) {
     with_warp(name, operands, [&](auto of) {
         const Instruction& it = parse(name);
         const int lanes = launch.lanes;
-        if (int(operands.a_bytes) != it.a_count() * bytes_of(it.a) || int(operands.b_bytes) != it.b_count() * bytes_of(it.b) ||
+        if (int(operands.a_bytes) != it.a_count() * bytes_of(it.a) ||
+            int(operands.b_bytes) != it.b_count() * bytes_of(it.b) ||
             int(operands.d_bytes) != it.d_count() * bytes_of(it.d)) {
             fail("`%s` is given the wrong number of registers", name);
         }

@@ -1,5 +1,6 @@
 // Checks each access of a kernel: that it is aligned, that it is inside a buffer, and, in shared memory, that a barrier
-// orders it after the accesses of other warps. The compiler's sanitizer passes insert the calls at the end of this file.
+// orders it after the accesses of other warps. The compiler's sanitizer passes insert the calls at the end of this
+// file.
 
 namespace emulator {
 
@@ -54,19 +55,23 @@ static void check_order(Block& block, size_t offset, size_t bytes, Use use, Culp
         const auto must_follow = [&](History::Access earlier, const char* did) {
             if (earlier.moment <= warp.clock.moments[earlier.warp]) return;
             const u32 warps = launch.threads / launch.lanes;
-            fail("missing barrier: byte %zu of shared memory, which warp %u of block %u of the cluster %s, is %s by %s", at,
-                 earlier.warp % warps, earlier.warp / warps, did, reads(use) ? "read" : "written", by.name());
+            fail("missing barrier: byte %zu of shared memory, which warp %u of block %u of the cluster %s, is %s by %s",
+                 at, earlier.warp % warps, earlier.warp / warps, did, reads(use) ? "read" : "written", by.name());
         };
         must_follow(history.write, "wrote");
-        if (use == Use::ASYNC_READ && !history.write.is_async && history.write.moment > block.fenced[history.write.warp]) {
-            fail("missing fence.proxy.async: byte %zu of shared memory is written by a thread, then read by %s", at, by.name());
+        if (use == Use::ASYNC_READ && !history.write.is_async &&
+            history.write.moment > block.fenced[history.write.warp]) {
+            fail("missing fence.proxy.async: byte %zu of shared memory is written by a thread, then read by %s", at,
+                 by.name());
         }
         if (!reads(use)) {
             for (History::Access read : history.reads) {
                 must_follow(read, "read");
                 // Another warp's read was handed over through a barrier. This warp's own may still be on its way.
                 if (now.is_async && !read.is_async && read.warp == now.warp && read.moment > block.fenced[read.warp]) {
-                    fail("missing fence.proxy.async: byte %zu of shared memory is read by this warp, then written by %s", at, by.name());
+                    fail(
+                        "missing fence.proxy.async: byte %zu of shared memory is read by this warp, then written by %s",
+                        at, by.name());
                 }
             }
             history = {now};
@@ -80,7 +85,8 @@ static void check_order(Block& block, size_t offset, size_t bytes, Use use, Culp
 static void check(const u8* address, size_t bytes, Use use, Culprit by) {
     for (Block& block : blocks) {
         const size_t offset = address - block.shared;
-        if (offset < launch.shared_bytes && bytes <= launch.shared_bytes - offset) return check_order(block, offset, bytes, use, by);
+        if (offset < launch.shared_bytes && bytes <= launch.shared_bytes - offset)
+            return check_order(block, offset, bytes, use, by);
     }
     if (size_t(address - arena.start) >= arena.bytes || bytes == 0) return;
     const Region* nearest = &regions[0];
@@ -105,8 +111,8 @@ u32 shared_address(const void* pointer) {
 u8* shared_pointer(u32 address, u32 bytes, u32 alignment, const char* by) {
     const u32 rank = address >> RANK_SHIFT, offset = address - (rank << RANK_SHIFT);
     if (rank >= launch.cluster || offset + bytes > launch.shared_bytes) {
-        fail("overrun: %s uses %u bytes at offset %u of the shared memory of rank %u, which has %llu", by, bytes, offset,
-             rank, rank < launch.cluster ? launch.shared_bytes : 0);
+        fail("overrun: %s uses %u bytes at offset %u of the shared memory of rank %u, which has %llu", by, bytes,
+             offset, rank, rank < launch.cluster ? launch.shared_bytes : 0);
     }
     if (blocks[rank].running_threads == 0) fail("%s uses the shared memory of rank %u, which has exited", by, rank);
     if (offset % alignment) fail("misaligned: %s needs a multiple of %u, not offset %u", by, alignment, offset);
@@ -116,9 +122,10 @@ u8* shared_pointer(u32 address, u32 bytes, u32 alignment, const char* by) {
 }  // namespace emulator
 
 #if !__has_feature(address_sanitizer)
-#define CHECK(address, size, use)                                                                           \
+#define CHECK(address, size, use)                                                                          \
     if (size_t(static_cast<const emulator::u8*>(address) - emulator::arena.start) < emulator::arena.bytes) \
-    emulator::check(static_cast<const emulator::u8*>(address), size, emulator::Use::use, {nullptr, __builtin_return_address(0)})
+    emulator::check(static_cast<const emulator::u8*>(address), size, emulator::Use::use,                   \
+                    {nullptr, __builtin_return_address(0)})
 #define HOOKS(prefix, size)                                                \
     void prefix##read##size(void* address) { CHECK(address, size, READ); } \
     void prefix##write##size(void* address) { CHECK(address, size, WRITE); }
@@ -151,7 +158,8 @@ struct Misalignment {
 };
 
 void __ubsan_handle_type_mismatch_v1_abort(const Misalignment* site, const void* address) {
-    emulator::fail("misaligned: line %u needs a multiple of %u, not address %p", site->line, 1u << site->log_alignment, address);
+    emulator::fail("misaligned: line %u needs a multiple of %u, not address %p", site->line, 1u << site->log_alignment,
+                   address);
 }
 }
 #endif

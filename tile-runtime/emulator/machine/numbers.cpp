@@ -6,7 +6,10 @@ enum class Format { F64, F32, TF32, F16, BF16, E4M3, E5M2, E4M3_FNUZ, E5M2_FNUZ,
 
 static int bytes_of(Format format) {
     using enum Format;
-    return format == F64 ? 8 : format == F32 || format == TF32 || format == S32 ? 4 : format == F16 || format == BF16 ? 2 : 1;
+    return format == F64                                      ? 8
+           : format == F32 || format == TF32 || format == S32 ? 4
+           : format == F16 || format == BF16                  ? 2
+                                                              : 1;
 }
 
 template <class T>
@@ -18,7 +21,8 @@ static T element_at(const void* elements, size_t index) {
 
 // A float with these fields, were all its codes finite.
 static double finite(u32 code, int exponent_bits, int fraction_bits, int bias) {
-    const u32 exponent = code >> fraction_bits & ((1 << exponent_bits) - 1), fraction = code & ((1 << fraction_bits) - 1);
+    const u32 exponent = code >> fraction_bits & ((1 << exponent_bits) - 1),
+              fraction = code & ((1 << fraction_bits) - 1);
     const double unit = __builtin_bit_cast(double, u64(1023 + std::max(exponent, 1u) - bias - fraction_bits) << 52);
     const double magnitude = unit * (fraction | (exponent ? 1 << fraction_bits : 0));
     return code >> (exponent_bits + fraction_bits) ? -magnitude : magnitude;
@@ -58,8 +62,9 @@ static void accumulate(Format format, void* elements, size_t index, double sum) 
 // A PTX type's format.
 static Format ptx_format(std::string_view name) {
     using enum Format;
-    static const std::map<std::string_view, Format> FORMATS{{"f32", F32},   {"tf32", TF32}, {"f16", F16}, {"bf16", BF16}, {"e4m3", E4M3},
-                                                            {"e5m2", E5M2}, {"s8", S8},     {"u8", U8},   {"s32", S32}};
+    static const std::map<std::string_view, Format> FORMATS{{"f32", F32},   {"tf32", TF32}, {"f16", F16},
+                                                            {"bf16", BF16}, {"e4m3", E4M3}, {"e5m2", E5M2},
+                                                            {"s8", S8},     {"u8", U8},     {"s32", S32}};
     if (!FORMATS.contains(name)) fail("there is no matrix instruction on %.*s", int(name.size()), name.data());
     return FORMATS.at(name);
 }

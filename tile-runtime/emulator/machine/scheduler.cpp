@@ -64,7 +64,8 @@ void suspend() { switch_stacks(&self->stack_pointer, scheduler_stack_pointer); }
 
 static void run_thread() {
     kernel(kernel_arguments);
-    if (!self->box_stores.open.empty() || !self->box_stores.committed.empty()) fail("the thread exits before its TMA stores are read");
+    if (!self->box_stores.open.empty() || !self->box_stores.committed.empty())
+        fail("the thread exits before its TMA stores are read");
     self->finished = true;
     --self->warp->block->running_threads;
     suspend();
@@ -132,7 +133,8 @@ static void run_cluster(u32 first_block, u8* stacks) {
 static void run_grid(void (*entry)(const void*), const void* arguments) {
     kernel = entry, kernel_arguments = arguments;
     const size_t stack_bytes = launch.cluster * launch.threads * STACK_BYTES;
-    void* stacks = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* stacks =
+        mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (stacks == MAP_FAILED) fail("there is no memory for the threads' stacks");
     for (u32 rank = 0; rank < launch.cluster; ++rank) blocks.push_back({allocate(launch.shared_bytes)});
     for (u32 first = 0; first < launch.blocks; first += launch.cluster) run_cluster(first, static_cast<u8*>(stacks));

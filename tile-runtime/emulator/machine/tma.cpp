@@ -15,9 +15,11 @@ struct TensorMap {
         if (rank != u32(corner_rank)) fail("a tensor map of rank %u is used with %d coordinates", rank, corner_rank);
         if (size_t(base) % 16) fail("misaligned: a tensor map needs a base that is a multiple of 16, not %p", base);
         for (u32 d = 0; d < rank; ++d) {
-            if (extents[d] == 0 || extents[d] > 1ull << 32) fail("a tensor map cannot have an extent of %llu", extents[d]);
+            if (extents[d] == 0 || extents[d] > 1ull << 32)
+                fail("a tensor map cannot have an extent of %llu", extents[d]);
             if (box[d] == 0 || box[d] > 256) fail("a tensor map cannot have a box extent of %u", box[d]);
-            if (d > 0 && (strides[d - 1] % 16 || strides[d - 1] >> 40)) fail("a tensor map cannot have a stride of %llu", strides[d - 1]);
+            if (d > 0 && (strides[d - 1] % 16 || strides[d - 1] >> 40))
+                fail("a tensor map cannot have a stride of %llu", strides[d - 1]);
         }
         if (swizzle ? line_bytes() != swizzle : line_bytes() % 16) {
             fail("a box cannot have lines of %u bytes with a swizzle of %u", line_bytes(), swizzle);
@@ -35,7 +37,8 @@ struct Box {
     Box(const void* descriptor, const int* coordinates, int rank) : map(*static_cast<const TensorMap*>(descriptor)) {
         map.validate(rank);
         std::copy_n(coordinates, rank, corner);
-        if (corner[0] * map.element_bytes % 16) fail("misaligned: a box cannot start at element %d of a line", corner[0]);
+        if (corner[0] * map.element_bytes % 16)
+            fail("misaligned: a box cannot start at element %d of a line", corner[0]);
         for (int d = 1; d < rank; ++d) lines *= map.box[d];
     }
 
@@ -53,7 +56,8 @@ struct Box {
                 start += inside ? position * map.strides[d - 1] : 0;
             }
             for (u32 along = 0; inside && along < map.line_bytes(); along += 16) {
-                const u64 first = corner[0] * static_cast<long long>(map.element_bytes) + along, end = map.extents[0] * map.element_bytes;
+                const u64 first = corner[0] * static_cast<long long>(map.element_bytes) + along,
+                          end = map.extents[0] * map.element_bytes;
                 const u32 offset = swizzled(address + line * map.line_bytes() + along, map.swizzle) - address;
                 if (first < end) move(offset, start + first, std::min<u64>(16, end - first));
             }
@@ -66,13 +70,14 @@ void load_box(const void* map, const int* corner, int rank, u32 destination, u32
     const Box box(map, corner, rank);
     for (u32 block = 0; ranks >> block; ++block) {
         if (!(ranks >> block & 1)) continue;
-        start_transfer(NAME, remote_address(destination, block), box.bytes(), 128, remote_address(barrier, block), [=](u8* shared) {
-            memset(shared, 0, box.bytes());
-            box.for_each_piece(destination, [&](u32 offset, const u8* global, size_t bytes) {
-                touch(global, bytes, Use::READ, NAME);
-                memcpy(shared + offset, global, bytes);
-            });
-        });
+        start_transfer(NAME, remote_address(destination, block), box.bytes(), 128, remote_address(barrier, block),
+                       [=](u8* shared) {
+                           memset(shared, 0, box.bytes());
+                           box.for_each_piece(destination, [&](u32 offset, const u8* global, size_t bytes) {
+                               touch(global, bytes, Use::READ, NAME);
+                               memcpy(shared + offset, global, bytes);
+                           });
+                       });
     }
 }
 

@@ -10,8 +10,12 @@ struct Described {
     bool transposed;
 
     Described(u64 descriptor, Format format, bool transposed)
-        : start((descriptor & 0x3FFF) * 16), leading((descriptor >> 16 & 0x3FFF) * 16), stride((descriptor >> 32 & 0x3FFF) * 16),
-          swizzle(descriptor >> 62 ? 256 >> (descriptor >> 62) : 0), format(format), transposed(transposed) {
+        : start((descriptor & 0x3FFF) * 16),
+          leading((descriptor >> 16 & 0x3FFF) * 16),
+          stride((descriptor >> 32 & 0x3FFF) * 16),
+          swizzle(descriptor >> 62 ? 256 >> (descriptor >> 62) : 0),
+          format(format),
+          transposed(transposed) {
         if (descriptor >> 49 & 7) fail("the base offset of a wgmma descriptor is not emulated");
         if (transposed && bytes_of(format) != 2) fail("wgmma transposes only 16-bit operands");
     }
@@ -22,7 +26,8 @@ struct Described {
             const u32 line_step = transposed ? leading : stride, along_step = transposed ? stride : leading;
             return start + line / 8 * line_step + line % 8 * 16 + along / 16 * along_step;
         }
-        return swizzled(start + line / 8 * stride + line % 8 * swizzle + along / swizzle * leading + along % swizzle, swizzle);
+        return swizzled(start + line / 8 * stride + line % 8 * swizzle + along / swizzle * leading + along % swizzle,
+                        swizzle);
     }
 
     // Calls `visit(piece, position, k)` for each 16 bytes of `count` positions from `first`, by `depth`.
@@ -31,7 +36,8 @@ struct Described {
         const u32 size = bytes_of(format), step = 16 / size;
         for (u32 position = 0; position < count; position += transposed ? step : 1) {
             for (u32 k = 0; k < depth; k += transposed ? 1 : step) {
-                const u32 local = transposed ? address(k, (first + position) * size) : address(first + position, k * size);
+                const u32 local =
+                    transposed ? address(k, (first + position) * size) : address(first + position, k * size);
                 const u8* piece = shared_pointer(remote_address(local, self->place.rank), 16, 16, "wgmma");
                 touch(piece, 16, Use::ASYNC_READ, "wgmma");
                 visit(piece, position, k);
@@ -41,7 +47,8 @@ struct Described {
 
     std::string bytes(u32 first, u32 count, u32 depth) const {
         std::string all;
-        read(first, count, depth, [&](const u8* piece, u32, u32) { all.append(reinterpret_cast<const char*>(piece), 16); });
+        read(first, count, depth,
+             [&](const u8* piece, u32, u32) { all.append(reinterpret_cast<const char*>(piece), 16); });
         return all;
     }
 
@@ -49,7 +56,8 @@ struct Described {
     std::vector<double> values(u32 first, u32 count, u32 depth) const {
         std::vector<double> all(depth * count);
         read(first, count, depth, [&](const u8* piece, u32 position, u32 k) {
-            for (int e = 0; e < 16 / bytes_of(format); ++e) all[k * count + position + e * (transposed ? 1 : count)] = decode(format, piece, e);
+            for (int e = 0; e < 16 / bytes_of(format); ++e)
+                all[k * count + position + e * (transposed ? 1 : count)] = decode(format, piece, e);
         });
         return all;
     }
@@ -77,13 +85,15 @@ std::vector<double> expanded(const std::vector<double>& kept, Of of, u32 size, u
 }
 
 // `sparsity` is 2 if A is sparse, else 1.
-static void any_wgmma(const char* name, Issued issued, u64 a_descriptor, u64 b_descriptor, u32 sparsity, u32 selector, bool scale_d,
-                      bool transpose_a, bool transpose_b) {
+static void any_wgmma(const char* name, Issued issued, u64 a_descriptor, u64 b_descriptor, u32 sparsity, u32 selector,
+                      bool scale_d, bool transpose_a, bool transpose_b) {
     with_warp("wgmma", issued, [&](auto of) {
         u32 n, k;
         char d_type[5], a_type[5], b_type[5];
-        if (sscanf(name, "m64n%uk%u.%4[^.].%4[^.].%4s", &n, &k, d_type, a_type, b_type) != 5) fail("wgmma `%s` is unknown", name);
-        const Described a(a_descriptor, ptx_format(a_type), transpose_a), b(b_descriptor, ptx_format(b_type), transpose_b);
+        if (sscanf(name, "m64n%uk%u.%4[^.].%4[^.].%4s", &n, &k, d_type, a_type, b_type) != 5)
+            fail("wgmma `%s` is unknown", name);
+        const Described a(a_descriptor, ptx_format(a_type), transpose_a),
+            b(b_descriptor, ptx_format(b_type), transpose_b);
         if (n % 8 || n > 256 || k * bytes_of(a.format) != 32 * sparsity) fail("wgmma has no shape `%s`", name);
         if (!self->warp->products_fenced) fail("the first wgmma needs a wgmma.fence before it");
 
@@ -101,15 +111,18 @@ static void any_wgmma(const char* name, Issued issued, u64 a_descriptor, u64 b_d
         for (u32 lane = 0; lane < 32; ++lane) accumulators[lane] = of(lane).d;
 
         const auto operands = [=] { return a.bytes(first_row, 16, k / sparsity) + b.bytes(0, n, k); };
-        self->warp->products.open.push_back([=, sums = std::move(sums), at_issue = operands(), format = ptx_format(d_type)] {
-            if (operands() != at_issue) fail("missing wait: an operand of wgmma is overwritten before its group is waited for");
-            for (u32 lane = 0; lane < 32; ++lane) {
-                if (!scale_d) memset(accumulators[lane], 0, n / 2 * bytes_of(format));
-                for (u32 e = 0; e < n / 2; ++e) {
-                    accumulate(format, accumulators[lane], e, sums[(lane / 4 + e / 2 % 2 * 8) * n + e / 4 * 8 + lane % 4 * 2 + e % 2]);
+        self->warp->products.open.push_back(
+            [=, sums = std::move(sums), at_issue = operands(), format = ptx_format(d_type)] {
+                if (operands() != at_issue)
+                    fail("missing wait: an operand of wgmma is overwritten before its group is waited for");
+                for (u32 lane = 0; lane < 32; ++lane) {
+                    if (!scale_d) memset(accumulators[lane], 0, n / 2 * bytes_of(format));
+                    for (u32 e = 0; e < n / 2; ++e) {
+                        accumulate(format, accumulators[lane], e,
+                                   sums[(lane / 4 + e / 2 % 2 * 8) * n + e / 4 * 8 + lane % 4 * 2 + e % 2]);
+                    }
                 }
-            }
-        });
+            });
     });
 }
 
@@ -117,7 +130,8 @@ void wgmma(const char* name, void* d, u64 a, u64 b, bool scale_d, bool transpose
     any_wgmma(name, {d, 0}, a, b, 1, 0, scale_d, transpose_a, transpose_b);
 }
 
-void sparse_wgmma(const char* name, void* d, u64 a, u64 b, u32 positions, u32 selector, bool scale_d, bool transpose_a, bool transpose_b) {
+void sparse_wgmma(const char* name, void* d, u64 a, u64 b, u32 positions, u32 selector, bool scale_d, bool transpose_a,
+                  bool transpose_b) {
     any_wgmma(name, {d, positions}, a, b, 2, selector, scale_d, transpose_a, transpose_b);
 }
 

@@ -9,8 +9,9 @@
 
 namespace tile {
 
+using emulator::mbarrier_init, emulator::mbarrier_arrive_expecting, emulator::mbarrier_wait,
+    emulator::fence_async_proxy;
 using emulator::shared_address, emulator::elect_one, emulator::sync_threads;
-using emulator::mbarrier_init, emulator::mbarrier_arrive_expecting, emulator::mbarrier_wait, emulator::fence_async_proxy;
 inline void fence_mbarrier_init() {}
 inline void mbarrier_arrive(u32 barrier) { mbarrier_arrive_expecting(barrier, 0); }
 
@@ -34,7 +35,9 @@ template <int PENDING>
 void wait_for_copies() { emulator::wait_for_copies(PENDING); }
 
 // To nearest, ties away from zero; the last 13 bits are left to the matrix instruction to drop.
-inline u32 round_to_tf32(u32 bits) { return (bits & 0x7F800000) == 0x7F800000 ? bits | (bits << 9 ? 0x400000 : 0) : bits + 0x1000; }
+inline u32 round_to_tf32(u32 bits) {
+    return (bits & 0x7F800000) == 0x7F800000 ? bits | (bits << 9 ? 0x400000 : 0) : bits + 0x1000;
+}
 
 template <int RANK>
 struct Corner;

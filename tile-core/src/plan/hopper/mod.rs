@@ -38,13 +38,7 @@ pub(super) fn accepts(program: &Program) -> bool {
 pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, PlanError> {
     let arrangement = match Arrangement::of(program) {
         Ok(arrangement) => arrangement,
-        Err(apart) => {
-            return planner.cut_accumulators(
-                program,
-                |position| position == apart,
-                "these products share no main loop",
-            );
-        }
+        Err(apart) => return planner.cut_apart(program, apart),
     };
     let operands = match Operands::new(program, &arrangement) {
         Ok(operands) => operands,

@@ -27,13 +27,7 @@ use crate::schedule::multistage::Schedule;
 pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, PlanError> {
     let arrangement = match Arrangement::of(program) {
         Ok(arrangement) => arrangement,
-        Err(apart) => {
-            return planner.cut_accumulators(
-                program,
-                |position| position == apart,
-                "these products share no main loop",
-            );
-        }
+        Err(apart) => return planner.cut_apart(program, apart),
     };
     let (problem, pipeline) = (planner.problem, planner.pipeline(program)?);
     let mut choice = match instruction::choose(program, problem, pipeline.mma)? {
