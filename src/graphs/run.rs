@@ -1,5 +1,7 @@
 //! Runs a case on a device, under a random schedule, and judges the result.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use tile_runtime::element::{Element, Number};
@@ -88,7 +90,8 @@ impl Case {
         let [found, again] = [(); 2].map(|()| {
             let launch =
                 |arguments: &mut [Argument]| kernel.launch(device, arguments).and_then(|()| device.synchronize());
-            self.with_arguments(device, launch).unwrap_or_else(|error| fail(error.to_string())).1
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.with_arguments(device, launch)));
+            outcome.unwrap_or_else(|_| fail("it panicked".into())).unwrap_or_else(|error| fail(error.to_string())).1
         });
         if found != again {
             fail("a second run gave other bits".into());

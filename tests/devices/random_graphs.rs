@@ -1,6 +1,6 @@
 //! Random graphs, shapes and schedules against a plain `f64` evaluation.
 //!
-//! `TILE_TEST_SEEDS=100..200` replaces the seeds, which the eight shards share out.
+//! `TILE_TEST_SEEDS=100..200,7..8` replaces the seeds, which the eight shards share out.
 
 use std::env;
 use std::ops::Range;
@@ -36,12 +36,16 @@ shards! {
 }
 
 fn run_shard(device: &Device, shard: usize, seeds: Range<u64>) {
-    let seeds = env::var("TILE_TEST_SEEDS").map_or(seeds, |text| {
-        let bounds = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
-        bounds.expect("TILE_TEST_SEEDS is a range, such as 100..200")
-    });
+    let range = |text: &str| {
+        let (start, end) = text.split_once("..")?;
+        Some(start.parse().ok()?..end.parse().ok()?)
+    };
+    let seeds: Vec<u64> = match env::var("TILE_TEST_SEEDS") {
+        Ok(text) => text.split(',').flat_map(|text| range(text).expect("seeds are ranges, such as 100..200")).collect(),
+        Err(_) => seeds.collect(),
+    };
     let (mut failed, mut shares) = (Vec::new(), Vec::new());
-    for seed in seeds.skip(shard).step_by(SHARDS) {
+    for seed in seeds.into_iter().skip(shard).step_by(SHARDS) {
         match catch_unwind(AssertUnwindSafe(|| Case::random(seed).verify(device))) {
             Ok(narrow_share) => shares.push(narrow_share),
             Err(_) => failed.push(seed),

@@ -94,7 +94,9 @@ impl Piece {
         };
         let linear = request.per_row && access.terms.iter().all(is_plain);
         let widest = |axis: usize| Some((axis, vector_width(access, SOURCES[axis])?));
-        let (along, widest) = widest(1).or_else(|| widest(0).filter(|_| linear))?;
+        // The tiles of a group start and end at any row.
+        let down = || widest(0).map(|(axis, width)| (axis, if phases.program.groups.is_some() { 1 } else { width }));
+        let (along, widest) = widest(1).or_else(|| down().filter(|_| linear))?;
         let (across, digits) = (1 - along, [&layout.rows, &layout.columns]);
 
         let run =

@@ -167,6 +167,7 @@ impl<'a> Strip<'a> {
         // SAFETY: the caller's.
         unsafe {
             match self.matrix(access) {
+                Some(matrix) if matrix.start.cast_const() == values => {}
                 Some(matrix) => copy(Matrix::dense(values, size[1]), matrix, size, bytes),
                 None => with_word!(bytes, T => {
                     self.walk(access, size, access.span(&self.script.spans), |place, element: *mut T| {

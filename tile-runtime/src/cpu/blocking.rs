@@ -17,8 +17,8 @@ const MULTIPLY_ADDS_PER_POINT: usize = 16;
 const PRODUCT_BLOCK: [usize; 2] = [1024, 512];
 /// A product's block is not halved below this for the sake of more threads or less memory.
 const LEAST_PRODUCT_SIDE: usize = 64;
-/// The strip of a transpose: whole cache lines on both sides.
-const TRANSPOSING_STRIP: [usize; 2] = [64, 64];
+/// The bytes down and across the strip of a transpose. The width is no power of two, so that rows share no cache sets.
+const TRANSPOSING_STRIP: [usize; 2] = [512, 320];
 /// The least rows of a block that reduces over rows, which keeps the partial results small.
 const LEAST_PART_ROWS: usize = 256;
 
@@ -89,8 +89,10 @@ impl Blocking {
                 && (1..access.stride(Source::Column)).contains(&access.stride(Source::Row))
         });
 
+        let widest = program.values.iter().map(|value| value.element.bytes()).max().unwrap_or(1);
+        let turned = TRANSPOSING_STRIP.map(|bytes| bytes / widest);
         let [mut rows, mut columns] = match (depth, transposes && domain.rows > 1) {
-            (0, true) => fit([1, TRANSPOSING_STRIP[1].max(STRIP_POINTS / domain.rows)]),
+            (0, true) => fit([1, turned[1].max(STRIP_POINTS / domain.rows)]),
             (0, false) => fit([1, STRIP_POINTS]),
             _ => fit(PRODUCT_BLOCK),
         };
@@ -98,6 +100,9 @@ impl Blocking {
             let least =
                 if program.reductions().any(|(_, reduce)| reduce.over == Over::Rows) { LEAST_PART_ROWS } else { 1 };
             rows = (JOB_POINTS / columns).max(least).min(domain.rows);
+            if transposes && columns <= turned[1] {
+                rows = rows.next_multiple_of(turned[0]).min(domain.rows);
+            }
         } else {
             let entries: usize = domain.batch.iter().product();
             loop {
@@ -106,14 +111,14 @@ impl Blocking {
                 let half = |side: usize| side.div_ceil(2).next_multiple_of(LEAST_PRODUCT_SIDE);
                 let [fewer_rows, fewer_columns] = fit([half(rows), half(columns)]);
                 match (fewer_rows < rows, fewer_columns < columns) {
-                    _ if !too_large && blocks >= 2 * rayon::current_num_threads() => break,
+                    _ if !too_large && blocks >= 2 * rayon::current_num_threads() - 1 => break,
                     (true, narrower) if rows >= columns || !narrower => rows = fewer_rows,
                     (_, true) => columns = fewer_columns,
                     _ => break,
                 }
             }
         }
-        let least_strip = if transposes { TRANSPOSING_STRIP[0].min(JOB_POINTS / columns) } else { 1 };
+        let least_strip = if transposes { turned[0].min(turned[0] * turned[1] / columns) } else { 1 };
         let strip_rows = (STRIP_POINTS / columns).max(least_strip).clamp(1, rows);
 
         // Scattered rows may collide, so one thread writes all that could, in order.

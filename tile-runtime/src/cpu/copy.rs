@@ -1,6 +1,7 @@
 //! Copies between strided matrices, which also broadcast and transpose.
 
-use super::vector::{vectorised, with_word};
+use super::square::{SQUARE_BYTES, prefetch, turn_square};
+use super::vector::{CACHE_LINE, vectorised, with_word};
 
 /// A matrix in memory.
 #[derive(Clone, Copy)]
@@ -25,12 +26,15 @@ impl Matrix {
     }
 
     pub fn at<T>(&self, row: usize, column: usize) -> *mut T {
-        self.start.cast::<T>().wrapping_add(row * self.strides[0] + column * self.strides[1])
+        self.start
+            .cast::<T>()
+            .wrapping_add(row.wrapping_mul(self.strides[0]).wrapping_add(column.wrapping_mul(self.strides[1])))
     }
 }
 
-/// The side of the squares that a transpose turns in registers.
-const SQUARE: usize = 16;
+/// The rows between the one that is copied and the one that is prefetched. The processor's own prefetchers do not
+/// follow short runs that are far apart.
+const ROWS_AHEAD: usize = 14;
 
 /// Copies elements of `bytes` each.
 ///
@@ -52,63 +56,75 @@ pub unsafe fn copy(from: Matrix, to: Matrix, size: [usize; 2], bytes: usize) {
 /// # Safety
 /// As for [`copy`].
 #[inline(always)]
-unsafe fn copy_rows<T: Copy>(from: Matrix, to: Matrix, [rows, columns]: [usize; 2]) {
+unsafe fn copy_rows<T: Copy>(from: Matrix, to: Matrix, size @ [rows, columns]: [usize; 2]) {
+    let (side, line) = (SQUARE_BYTES / size_of::<T>(), CACHE_LINE / size_of::<T>());
+    // The last pieces overlap those before them, so that there is no ragged edge.
+    let starts =
+        |extent: usize, piece: usize| (0..extent.div_ceil(piece)).map(move |n| (n * piece).min(extent - piece));
     // SAFETY: the caller's; every position is within the size.
     unsafe {
-        match (from.strides, to.strides[1]) {
-            ([_, 1], 1) => {
-                (0..rows).for_each(|row| to.at::<T>(row, 0).copy_from_nonoverlapping(from.at(row, 0), columns))
+        match (from.strides, to.strides) {
+            ([_, 1], [_, 1]) if columns >= line => {
+                for row in 0..rows {
+                    for column in starts(columns, line) {
+                        prefetch(from.at::<T>(row + ROWS_AHEAD, column));
+                        prefetch(to.at::<T>(row + ROWS_AHEAD, column));
+                        to.at::<T>(row, column).copy_from_nonoverlapping(from.at(row, column), line);
+                    }
+                }
             }
-            ([_, 0], 1) => {
+            ([_, 0], [_, 1]) => {
                 for row in 0..rows {
                     std::slice::from_raw_parts_mut(to.at::<T>(row, 0), columns).fill(*from.at(row, 0));
                 }
             }
-            ([1, _], 1) if rows >= SQUARE && columns >= SQUARE => {
-                // The last squares overlap those before them, so that there is no ragged edge.
-                let starts = |extent: usize| (0..extent).step_by(SQUARE).map(move |start| start.min(extent - SQUARE));
-                for column in starts(columns) {
-                    for row in starts(rows) {
-                        turn_square::<T>(from.at(row, column), from.strides[1], to.at(row, column), to.strides[0]);
+            ([1, 2], [_, 1]) if rows == 2 => weave::<T, 2, false>(to, from.start, columns),
+            ([1, 3], [_, 1]) if rows == 3 => weave::<T, 3, false>(to, from.start, columns),
+            ([1, 4], [_, 1]) if rows == 4 => weave::<T, 4, false>(to, from.start, columns),
+            ([1, _], [2, 1]) if columns == 2 => weave::<T, 2, true>(from.transposed(), to.start, rows),
+            ([1, _], [3, 1]) if columns == 3 => weave::<T, 3, true>(from.transposed(), to.start, rows),
+            ([1, _], [4, 1]) if columns == 4 => weave::<T, 4, true>(from.transposed(), to.start, rows),
+            ([1, from_stride], [to_stride, 1]) if rows >= side && columns >= side => {
+                for column in starts(columns, side) {
+                    for (count, row) in starts(rows, side).enumerate() {
+                        if count.is_multiple_of(line / side) {
+                            (0..side).for_each(|k| prefetch(from.at::<T>(row, column + ROWS_AHEAD.max(side) + k)));
+                        }
+                        turn_square::<T>(from.at(row, column), from_stride, to.at(row, column), to_stride);
                     }
                 }
             }
-            _ => {
-                let (from, to) = if rows > columns { (from.transposed(), to.transposed()) } else { (from, to) };
-                for outer in 0..rows.min(columns) {
-                    for inner in 0..rows.max(columns) {
-                        *to.at::<T>(outer, inner) = *from.at(outer, inner);
-                    }
-                }
+            _ => copy_elements::<T>(from, to, size),
+        }
+    }
+}
+
+/// Copies `LINES` contiguous rows to their interleaving, or back if not `JOINS`. A fixed count compiles to shuffles.
+///
+/// # Safety
+/// Both are valid for `LINES` times `length` elements, and apart.
+#[inline(always)]
+unsafe fn weave<T: Copy, const LINES: usize, const JOINS: bool>(lines: Matrix, woven: *mut u8, length: usize) {
+    let starts: [*mut T; LINES] = std::array::from_fn(|line| lines.at(line, 0));
+    for place in 0..length {
+        for (line, start) in starts.into_iter().enumerate() {
+            // SAFETY: the caller's.
+            unsafe {
+                let (apart, joined) = (start.add(place), woven.cast::<T>().add(place * LINES + line));
+                if JOINS { *joined = *apart } else { *apart = *joined }
             }
         }
     }
 }
 
-/// Transposes a square by interleaving its halves, once for each bit of a position: a form that compiles to shuffles.
-///
 /// # Safety
-/// Each pointer is valid for [`SQUARE`] runs of as many elements, a stride apart.
-#[inline(always)]
-unsafe fn turn_square<T: Copy>(from: *const T, from_stride: usize, to: *mut T, to_stride: usize) {
-    type Square<T> = [[T; SQUARE]; SQUARE];
-    #[inline(always)]
-    fn interleave<T: Copy>(square: &Square<T>) -> Square<T> {
-        let mut result = *square;
-        for pair in 0..SQUARE / 2 {
-            let (upper, lower) = (square[pair], square[pair + SQUARE / 2]);
-            let both = &mut result.as_flattened_mut()[2 * pair * SQUARE..][..2 * SQUARE];
-            for place in 0..SQUARE {
-                (both[2 * place], both[2 * place + 1]) = (upper[place], lower[place]);
-            }
+/// As for [`copy`].
+unsafe fn copy_elements<T: Copy>(from: Matrix, to: Matrix, [rows, columns]: [usize; 2]) {
+    let (from, to) = if rows > columns { (from.transposed(), to.transposed()) } else { (from, to) };
+    for outer in 0..rows.min(columns) {
+        for inner in 0..rows.max(columns) {
+            // SAFETY: the caller's.
+            unsafe { *to.at::<T>(outer, inner) = *from.at(outer, inner) };
         }
-        result
-    }
-    // SAFETY: the caller's.
-    let square: Square<T> =
-        std::array::from_fn(|line| unsafe { from.add(line * from_stride).cast::<[T; SQUARE]>().read() });
-    for (line, run) in interleave(&interleave(&interleave(&interleave(&square)))).into_iter().enumerate() {
-        // SAFETY: the caller's.
-        unsafe { to.add(line * to_stride).cast::<[T; SQUARE]>().write(run) };
     }
 }

@@ -10,6 +10,7 @@ mod copy;
 mod product;
 mod reduce;
 mod script;
+mod square;
 mod vector;
 mod worker;
 

@@ -11,7 +11,7 @@ use tile_core::scalar::ScalarOp;
 use super::address::{Strip, checked, read_integer};
 use super::copy::{Matrix, copy};
 use super::reduce::{add, mul};
-use super::vector::{Bytes, Loop, room, values, vectorised};
+use super::vector::{Bytes, CACHE_LINE, Loop, room, values, vectorised};
 
 /// The depth of the panels in which operands are widened.
 const PANEL_DEPTH: usize = 256;
@@ -36,7 +36,7 @@ impl Multiplier {
             let packed = sum.products.iter().filter(|product| !is_native(product));
             packed.map(|product| product.depth.min(PANEL_DEPTH) * rows.max(columns) * sum.element.bytes()).max()
         };
-        let panel_bytes = program.accumulators.iter().filter_map(needs).max().unwrap_or(0).next_multiple_of(64);
+        let panel_bytes = program.accumulators.iter().filter_map(needs).max().unwrap_or(0).next_multiple_of(CACHE_LINE);
         Self { panels: Bytes::new(4 * panel_bytes), panel_bytes }
     }
 

@@ -45,6 +45,8 @@ pub struct Instruction {
     pub once: bool,
     /// Where its result goes. A reduction over rows keeps its running extreme in the next one.
     pub register: usize,
+    /// A store whose memory may take the result in place of the register, wherever a strip of it is dense.
+    pub destination: Option<usize>,
 }
 
 #[derive(Default)]
@@ -93,6 +95,11 @@ impl Script {
         for (position, store) in program.stores.iter().enumerate() {
             let form = Form::of(store.access.span(&script.spans).join(script.spans[store.value.0]));
             let mut operands = vec![script.in_form(script.computing[store.value.0], form)];
+            let producer = &mut script.instructions[operands[0]];
+            let is_own = program.domain.is_filled_by(store.access.span(&script.spans));
+            if is_own && matches!(producer.action, Action::Map(_)) && !program.reads(store.access.buffer) {
+                producer.destination = Some(position);
+            }
             operands.extend(store.access.values().map(|id| script.computing[id.0]));
             let position = script.push(Action::Store(position), operands, form, store.access.element.bytes());
             script.instructions[position].once = false;
@@ -105,7 +112,7 @@ impl Script {
         let same_in_each_row = !form.0[0] || matches!(action, Action::Broadcast);
         let once = same_in_each_row && operands.iter().all(|&operand| self.instructions[operand].once);
         self.widest = self.widest.max(bytes);
-        self.instructions.push(Instruction { action, operands, form, bytes, once, register: 0 });
+        self.instructions.push(Instruction { action, operands, form, bytes, once, register: 0, destination: None });
         self.instructions.len() - 1
     }
 

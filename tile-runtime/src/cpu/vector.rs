@@ -3,7 +3,9 @@
 use std::cell::UnsafeCell;
 use std::slice;
 
-use tile_core::element::{Element, ElementType};
+use bytemuck::Pod;
+use half::slice::HalfFloatSliceExt;
+use tile_core::element::{Element, ElementType, f16};
 use tile_core::scalar::{ScalarOp, Visitor};
 
 /// Runs `body`, and what is inlined into it, with the widest vectors that the processor has.
@@ -33,7 +35,7 @@ macro_rules! with_word {
 
 pub(super) use {vectorised, with_word};
 
-const CACHE_LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
 
 /// Zeroed memory that starts on a cache line, and is only used through pointers.
 pub struct Bytes(Box<UnsafeCell<[u8]>>);
@@ -70,13 +72,27 @@ pub unsafe fn room<'a, T>(pointer: *mut u8, count: usize) -> &'a mut [T] {
 }
 
 /// One scalar operation, applied along a run.
-pub struct Loop(Box<dyn Fn([*const u8; 3], *mut u8, usize) + Send + Sync>);
+pub struct Loop(Box<Body>);
+
+type Body = dyn Fn([*const u8; 3], *mut u8, usize) + Send + Sync;
 
 impl Loop {
     /// # Panics
     /// If the operation is not defined on these types, which a checked graph rules out.
     pub fn new(op: ScalarOp, operand: ElementType, result: ElementType) -> Self {
-        op.visit(operand, result, LoopBuilder).expect("the graph was checked")
+        // `half` has the processor's own instructions for these, which no portable loop compiles to.
+        match (op, operand, result) {
+            (ScalarOp::Cast, ElementType::F16, ElementType::F32) => Self::over_slices(<[f16]>::convert_to_f32_slice),
+            (ScalarOp::Cast, ElementType::F32, ElementType::F16) => {
+                Self::over_slices(|from, to: &mut [f16]| to.convert_from_f32_slice(from))
+            }
+            _ => op.visit(operand, result, LoopBuilder).expect("the graph was checked"),
+        }
+    }
+
+    fn over_slices<A: Pod, R: Pod>(convert: fn(&[A], &mut [R])) -> Self {
+        // SAFETY: this runs only through `run`, whose caller vouches for the pointers; any bits are an `R`.
+        Self(Box::new(move |[from, ..], to, count| unsafe { convert(values(from, count), room(to, count)) }))
     }
 
     /// # Safety

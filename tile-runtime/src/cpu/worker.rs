@@ -13,7 +13,7 @@ use super::copy::{Matrix, copy};
 use super::product::Multiplier;
 use super::reduce::Folding;
 use super::script::{Action, Instruction, Script};
-use super::vector::{Bytes, room};
+use super::vector::{Bytes, CACHE_LINE, room};
 
 pub struct Worker<'a> {
     program: &'a Program,
@@ -31,7 +31,7 @@ impl<'a> Worker<'a> {
     pub fn new(program: &'a Program, script: &'a Script, blocking: &Blocking, memory: &'a Memory) -> Self {
         let [rows, columns] = blocking.block;
         // An odd number of cache lines, so that registers do not compete for the same cache sets.
-        let register_bytes = ((blocking.strip_rows * columns * script.widest).div_ceil(64) | 1) * 64;
+        let register_bytes = ((blocking.strip_rows * columns * script.widest).div_ceil(CACHE_LINE) | 1) * CACHE_LINE;
         Self {
             program,
             strip: Strip::new(memory, script),
@@ -84,9 +84,11 @@ impl<'a> Worker<'a> {
     /// # Safety
     /// As for [`run`](Self::run), and the instruction's operands are computed.
     unsafe fn execute(&mut self, instruction: &Instruction, block: &Block) -> *const u8 {
-        let Instruction { action, operands, form, bytes, register, .. } = instruction;
-        let register = self.registers.pointer().wrapping_add(register * self.register_bytes);
+        let Instruction { action, operands, form, bytes, register, destination, .. } = instruction;
         let size = form.size(self.strip.size());
+        let stored = destination.and_then(|position| self.strip.matrix(&self.program.stores[position].access));
+        let own = self.registers.pointer().wrapping_add(register * self.register_bytes);
+        let register = stored.filter(|matrix| matrix.is_dense(size)).map_or(own, |matrix| matrix.start);
         let inputs =
             [0, 1, 2].map(|at| operands.get(at).map_or(std::ptr::null(), |&operand| self.strip.results[operand]));
         // SAFETY: the caller's; the script gives each operand the form that is read here, in another register.

@@ -161,6 +161,14 @@ impl Lowering<'_> {
                 let position = self.broadcast_operand(user, positions, view, shape)?;
                 return Ok(self.builder.masked(position, nothing, zero));
             }
+            Op::Reduce(kind, over, input, positions) if graph.reduces_one(over, input) => {
+                let only = self.broadcast_operand(user, input, view, shape)?;
+                return Ok(match positions.map(|id| self.broadcast_operand(user, id, view, shape)).transpose()? {
+                    Some(position) => self.builder.masked(position, only, zero),
+                    None if kind.extreme().is_some() => self.builder.constant(zero),
+                    None => only,
+                });
+            }
             Op::Reduce(kind, over, input, positions) => {
                 let shape = graph.reduced_shape(id, over, input);
                 let view = self.member_view(&shape, flipped);

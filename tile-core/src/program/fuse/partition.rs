@@ -141,7 +141,7 @@ impl Partitioner<'_> {
             Op::GroupIndex(ends, _) if !graph.is_empty(ends) => {
                 self.take_loaded(user, ends, COMPUTED_ENDS, &mut placement)
             }
-            Op::Reduce(kind, over, input, _) if !graph.is_empty(input) => {
+            Op::Reduce(kind, over, input, _) if !graph.is_empty(input) && !graph.reduces_one(over, input) => {
                 let upright = kind == Reduction::Pick || matches!(over, Over::Groups(_));
                 let demand = Demand { whole: true, upright, anchors: true };
                 return self.join(user, &graph.reduced_shape(id, over, input), &operands, demand, placement);

@@ -142,6 +142,12 @@ impl<'a> SizedGraph<'a> {
         self.count(self.shape(id)) == 0
     }
 
+    /// Whether a reduction of `input` is along `One`, and so needs no domain.
+    pub fn reduces_one(&self, over: Over, input: NodeId) -> bool {
+        let (_, rows, columns) = split(self.shape(input));
+        *(if over == Over::Rows { rows } else { columns }) == Axis::One
+    }
+
     /// The points that the reduction `id` of `input` takes in.
     pub fn reduced_shape(&self, id: NodeId, over: Over, input: NodeId) -> Shape {
         let (mut shape, (_, rows, columns)) = (self.shape(id).clone(), split(self.shape(input)));
