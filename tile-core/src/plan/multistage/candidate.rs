@@ -16,6 +16,9 @@ const BOOKKEEPING_REGISTERS: u32 = 48;
 const THREAD_REGISTERS: u32 = 255;
 /// The shared memory that NVIDIA's driver keeps for each block, beyond what the block may use.
 const RESERVED_BYTES: u32 = 1024;
+/// The architectures on which `mma.sync` converts FP8 to f16 first, and the registers that this takes.
+const CONVERTS_FP8: std::ops::Range<u32> = 90..120;
+const CONVERSION_REGISTERS: u32 = 64;
 /// The largest extent of a tile that need not hold whole rows.
 const LARGEST_EXTENT: usize = 256;
 /// More blocks than this on a multiprocessor hide no more latency, and would only be short of registers.
@@ -170,6 +173,9 @@ impl Search<'_> {
         };
         // Each scale also has an address.
         let running = running + 3 * (left * self.parts[0] + right * self.parts[1]);
+        let converts =
+            schedules[0].instruction.operands[0].is_fp8() && CONVERTS_FP8.contains(&self.limits.compute_capability);
+        let running = running + if converts { CONVERSION_REGISTERS } else { 0 };
         let moved = 1 + phases.transferred_loads().count() as u32;
         let epilogue =
             phases.fragment_registers() + phases.coarse_registers() + moved * step(&layout).iter().product::<u32>();
