@@ -133,6 +133,8 @@ impl Search<'_> {
     /// The schedule with each depth and number of stages, the least demanding first.
     fn variants(&self, outline: Schedule) -> Vec<Schedule> {
         let deepest = scales::constant_depth(self.program).map_or(MAX_DEPTH, |depth| depth.min(MAX_DEPTH));
+        // ptxas starts the conversions of a whole stage early, and spills if it is deep.
+        let deepest = if self.converts_fp8() { deepest.min(64) } else { deepest };
         let depths = match self.pipeline.tile {
             Some([.., depth]) => vec![depth],
             None => {
@@ -173,9 +175,7 @@ impl Search<'_> {
         };
         // Each scale also has an address.
         let running = running + 3 * (left * self.parts[0] + right * self.parts[1]);
-        let converts =
-            schedules[0].instruction.operands[0].is_fp8() && CONVERTS_FP8.contains(&self.limits.compute_capability);
-        let running = running + if converts { CONVERSION_REGISTERS } else { 0 };
+        let running = running + if self.converts_fp8() { CONVERSION_REGISTERS } else { 0 };
         let moved = 1 + phases.transferred_loads().count() as u32;
         let epilogue =
             phases.fragment_registers() + phases.coarse_registers() + moved * step(&layout).iter().product::<u32>();
@@ -189,6 +189,10 @@ impl Search<'_> {
             candidate
         };
         Some(schedules.iter().map(candidate).collect())
+    }
+
+    fn converts_fp8(&self) -> bool {
+        self.choice.instructions[0].operands[0].is_fp8() && CONVERTS_FP8.contains(&self.limits.compute_capability)
     }
 
     fn resident_blocks(&self, candidate: &Candidate, registers: u32) -> u32 {

@@ -21,7 +21,6 @@ use crate::PlanError;
 use crate::emit::{Code, Geometry, KernelBuilder};
 use crate::epilogue::{self, Phases};
 use crate::program::{Program, Workspace};
-use crate::schedule::Pipeline;
 use crate::schedule::multistage::Schedule;
 
 pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, PlanError> {
