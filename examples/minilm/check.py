@@ -12,7 +12,7 @@ import sys
 import time
 
 import numpy as np
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
@@ -53,7 +53,9 @@ def main() -> int:
     options = parser.parse_args()
 
     session = onnxruntime.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(
+        hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")
+    ).compile()
     encodings = [tokenizer.encode(sentence) for sentence in SENTENCES]
     expected = embed(session, np.array([e.ids for e in encodings]), np.array([e.attention_mask for e in encodings]))
 

@@ -18,6 +18,7 @@ device_tests![
     a_position_past_the_end_is_reported,
     reductions_at_their_edges,
     groups_may_be_short,
+    groups_of_two_widths_meet_in_scalar_code,
 ];
 device_tests![Hardware => a_long_chain_runs];
 
@@ -294,5 +295,20 @@ fn groups_may_be_short(device: &Device) -> Result<()> {
     kernel(device, &x, &mut means, &mut ranges, &mut shares)?;
     assert_eq!((means.to_vec()?, ranges.to_vec()?), (vec![1.0, 2.0], vec![0.0, 2.0]));
     assert_eq!(shares.to_vec()?, [&[1.0 / 128.0; 128][..], &[0.25, 0.75]].concat());
+    Ok(())
+}
+
+fn groups_of_two_widths_meet_in_scalar_code(device: &Device) -> Result<()> {
+    #[tile_kernel]
+    fn kernel<N: Dim>(x: In<i32, (N,)>, y: Out<i32, (N,)>) {
+        let (pairs, triples) = (x.group_sum::<2>(), x.group_sum::<3>());
+        let quads = pairs.group_max::<2>();
+        y.store(
+            (pairs, quads, x, triples).elementwise(|pairs, quads, _, triples| (pairs * 100 + triples) * 100 + quads),
+        );
+    }
+    let mut y = device.zeros([7])?;
+    kernel(device, &*device.tensor(&[1, 2, 3, 4, 5, 6, 7], [7])?, &mut y)?;
+    assert_eq!(y.to_vec()?, [30607, 30607, 70607, 71507, 111_511, 111_511, 70711]);
     Ok(())
 }

@@ -261,15 +261,20 @@ fn join(first: &[Axis], second: &[Axis]) -> Vec<Axis> {
     let (long, short) = if first.len() >= second.len() { (first, second) } else { (second, first) };
     let mut shape = long.to_vec();
     for (axis, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        if *other != Axis::One && (*axis == Axis::One || grouping_depth(axis) > grouping_depth(other)) {
-            axis.clone_from(other);
+        // Scalar code can combine groups of two widths, which then meet in the axis that both divide.
+        let common = divided_axes(axis).find(|&divided| divided_axes(other).any(|other| other == divided));
+        *axis = match (&*axis, other) {
+            (Axis::One, wider) | (wider, Axis::One) => wider,
+            _ => common.unwrap_or(axis),
         }
+        .clone();
     }
     shape
 }
 
-fn grouping_depth(axis: &Axis) -> usize {
-    if let Axis::Groups(grouped, _) = axis { 1 + grouping_depth(grouped) } else { 0 }
+/// An axis, the one that it groups, and so on.
+fn divided_axes(axis: &Axis) -> impl Iterator<Item = &Axis> {
+    std::iter::successors(Some(axis), |axis| if let Axis::Groups(grouped, _) = axis { Some(grouped) } else { None })
 }
 
 /// The batch axes of both shapes, the rows of the first and the columns of the second.
