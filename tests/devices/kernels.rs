@@ -124,7 +124,7 @@ fn cross_entropy(device: &Device) -> Result<()> {
     let mut targets = random.integers([M], 0..CLASSES as i64);
     targets.values[..3].copy_from_slice(&[-100.0, 0.0, CLASSES as f64 - 1.0]);
     let (x, w, mut loss) = (x.to_device::<bf16>(device)?, w.to_device(device)?, output(device, [M])?);
-    kernels::cross_entropy(device, &x, &w, &*targets.to_device(device)?, &mut loss.view_mut())?;
+    kernels::cross_entropy(device, &x, &w, &targets.to_device(device)?, &mut loss.view_mut())?;
     let totals = per_row(&product.map(f64::exp), sum);
     let expected = Array::from_fn([M], |at| match targets.at(at) {
         ..0.0 => 0.0,
@@ -166,7 +166,7 @@ fn row_kernels(device: &Device) -> Result<()> {
     // The variance of these is 2/3, which the mean of squares would lose in `f32`.
     let x = device.tensor(&[10_000_f32, 10_001.0, 10_002.0], [1, 3])?;
     let mut y = output(device, [1, 3])?;
-    kernels::layernorm(device, &x, &*device.tensor(&[1.0; 3], [3])?, &*device.zeros([3])?, 0.0, &mut y.view_mut())?;
+    kernels::layernorm(device, &x, &device.tensor(&[1.0; 3], [3])?, &device.zeros([3])?, 0.0, &mut y.view_mut())?;
     check(&y, &Array::new([1, 3], [-(1.5_f64.sqrt()), 0.0, 1.5_f64.sqrt()]), "layernorm of a large mean")
 }
 
@@ -174,7 +174,7 @@ fn image_layouts(device: &Device) -> Result<()> {
     let planar = Random::new(9).normal::<f16>([2, 3, 5, 7]);
     let interleaved = Array::from_fn([2, 5, 7, 3], |at| planar.at(&[at[0], at[3], at[1], at[2]]));
     let (mut nhwc, mut nchw) = (output::<f16>(device, [2, 5, 7, 3])?, output(device, [2, 3, 5, 7])?);
-    kernels::nchw_to_nhwc(device, &*planar.to_device(device)?, &mut nhwc.view_mut())?;
+    kernels::nchw_to_nhwc(device, &planar.to_device(device)?, &mut nhwc.view_mut())?;
     assert_close(&nhwc.read()?, &interleaved, Tolerance::EXACT, "to NHWC");
     kernels::nhwc_to_nchw(device, &nhwc.view(), &mut nchw.view_mut())?;
     assert_close(&nchw.read()?, &planar, Tolerance::EXACT, "to NCHW");

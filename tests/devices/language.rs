@@ -50,7 +50,7 @@ fn batch_axes_broadcast(device: &Device) -> Result<()> {
     let expected =
         Array::from_fn([2, 4, 3, 5, 6], |at| 8.0 - product.at(at) * per_row.values[at[3]] + per_batch.at(at));
     let (x, w, mut y) = (x.to_device(device)?, w.to_device(device)?, device.zeros(&expected.shape)?);
-    kernel(device, &x, &w, &*per_row.to_device(device)?, &*per_batch.to_device(device)?, &mut y)?;
+    kernel(device, &x, &w, &per_row.to_device(device)?, &per_batch.to_device(device)?, &mut y)?;
     assert_eq!(Array::read(&y)?, expected);
     Ok(())
 }
@@ -102,7 +102,7 @@ fn variants_are_told_apart(device: &Device) -> Result<()> {
     assert_eq!(y.to_vec()?, [0.0, 6.0]);
     affine(device, &x, Some(&extra), None, false, Some(&mut copy), &mut y)?;
     assert_eq!((y.to_vec()?, copy.to_vec()?), (vec![29.0, 32.0], vec![-1.0, 2.0]));
-    affine(device, &*device.tensor(&[f16::NEG_ONE; 2], [2])?, None, None, false, None, &mut y)?;
+    affine(device, &device.tensor(&[f16::NEG_ONE; 2], [2])?, None, None, false, None, &mut y)?;
     assert_eq!(y.to_vec()?, [-1.0, -1.0]);
     Ok(())
 }
@@ -141,7 +141,7 @@ fn selects_and_moves_keep_bits(device: &Device) -> Result<()> {
     }
     let signalling_nans = [0x7C01, 0xFD55, 0x7DFF, 0x7C02].map(f16::from_bits);
     let mut y = device.zeros([2, 4])?;
-    kernel(device, &*device.tensor(&signalling_nans, [4])?, f16::from_bits(0x7C03), &mut y)?;
+    kernel(device, &device.tensor(&signalling_nans, [4])?, f16::from_bits(0x7C03), &mut y)?;
     let bits: Vec<u16> = y.to_vec()?.into_iter().map(f16::to_bits).collect();
     assert_eq!(bits, [0x7C01, 0xFD55, 0x7DFF, 0x7C03].repeat(2));
     Ok(())
@@ -155,7 +155,7 @@ fn constants_and_nan_survive(device: &Device) -> Result<()> {
         tenth.store(0.1);
     }
     let (mut y, mut tenth) = (device.zeros([5, 3])?, device.zeros([3])?);
-    kernel(device, &*device.tensor(&[NAN, -1.0, INFINITY], [3])?, &mut y, &mut tenth)?;
+    kernel(device, &device.tensor(&[NAN, -1.0, INFINITY], [3])?, &mut y, &mut tenth)?;
     assert_eq!(tenth.to_vec()?, [f32::from_bits(0x3DCC_CCCD); 3]);
     let rows = [[NAN, 0.0, NAN], [NAN, 0.0, NAN], [NAN, 1.0, INFINITY], [NAN, -1.0, 1.0], [NAN, 0.0, INFINITY]];
     assert_values(&y, rows.as_flattened(), "y")
@@ -182,10 +182,10 @@ fn columns_swap_and_repeat(device: &Device) -> Result<()> {
         y.store(x.swap_columns::<3>() + period.repeat::<N>());
     }
     let (period, mut y) = (device.tensor(&[0, 10, 20, 30], [4])?, device.zeros([6])?);
-    kernel(device, &*device.tensor(&[0, 1, 2, 3, 4, 5], [6])?, &period, &mut y)?;
+    kernel(device, &device.tensor(&[0, 1, 2, 3, 4, 5], [6])?, &period, &mut y)?;
     assert_eq!(y.to_vec()?, [3, 14, 25, 30, 1, 12]);
 
-    let refusal = kernel(device, &*device.zeros([9])?, &period, &mut *device.zeros([9])?);
+    let refusal = kernel(device, &device.zeros([9])?, &period, &mut device.zeros([9])?);
     assert!(matches!(refusal, Err(Error::Plan(PlanError::UnpairedColumns { width: 3, extent: 9, .. }))), "{refusal:?}");
     Ok(())
 }
@@ -269,8 +269,8 @@ fn reductions_at_their_edges(device: &Device) -> Result<()> {
     ];
     for (values, expected) in cases {
         let (mut of_row, mut of_column) = (device.zeros([7, 1])?, device.zeros([7, 1])?);
-        reduce(device, Some(&*device.tensor(values, [1, values.len()])?), None, &mut of_row)?;
-        reduce(device, None, Some(&*device.tensor(values, [values.len(), 1])?), &mut of_column)?;
+        reduce(device, Some(&device.tensor(values, [1, values.len()])?), None, &mut of_row)?;
+        reduce(device, None, Some(&device.tensor(values, [values.len(), 1])?), &mut of_column)?;
         let start = &values[..values.len().min(4)];
         assert_values(&of_row, &expected, &format!("a row that starts {start:?}"))?;
         assert_values(&of_column, &expected, &format!("a column that starts {start:?}"))?;
@@ -308,7 +308,7 @@ fn groups_of_two_widths_meet_in_scalar_code(device: &Device) -> Result<()> {
         );
     }
     let mut y = device.zeros([7])?;
-    kernel(device, &*device.tensor(&[1, 2, 3, 4, 5, 6, 7], [7])?, &mut y)?;
+    kernel(device, &device.tensor(&[1, 2, 3, 4, 5, 6, 7], [7])?, &mut y)?;
     assert_eq!(y.to_vec()?, [30607, 30607, 70607, 71507, 111_511, 111_511, 70711]);
     Ok(())
 }

@@ -154,7 +154,7 @@ fn check<T: Float>(
 ) -> Result<()> {
     let [x, a, b] = [x, a, b].map(|array| array.map(|value| T::from_f64(value).to_f64()));
     let (count, mut y) = (x.values.len(), device.zeros([formulas.len(), x.values.len()])?);
-    launch(device, &*x.to_device(device)?, &*a.to_device(device)?, &*b.to_device(device)?, &mut y)?;
+    launch(device, &x.to_device(device)?, &a.to_device(device)?, &b.to_device(device)?, &mut y)?;
     for (row, (name, formula)) in Array::read(&y)?.values.chunks(count).zip(formulas) {
         let expected = Array::from_fn([count], |at| formula(x.at(at), a.at(at), b.at(at)));
         let tolerance = Tolerance { relative: error, absolute: error };
@@ -190,7 +190,7 @@ fn activations_do_not_overflow(device: &Device) -> Result<()> {
         y.store(x.elementwise(|x| gelu_tanh_grad(1.0, x)));
     }
     let mut y = device.zeros([12])?;
-    slope(device, &*x.to_device(device)?, &mut y)?;
+    slope(device, &x.to_device(device)?, &mut y)?;
     assert_close(&Array::read(&y)?, &x.map(|x| f64::from(x > 0.0)), Tolerance::EXACT.plus(1e-6), "GeluTanhGrad");
     Ok(())
 }
@@ -239,7 +239,7 @@ impl Sums {
         let rows: Vec<_> = self.0.iter().filter(|row| row.iter().take(3).eq(types)).collect();
         let (x0, x1): (Vec<X0>, Vec<X1>) = rows.iter().map(|row| (value::<X0>(&row[4]), value::<X1>(&row[5]))).unzip();
         let mut y = device.zeros([rows.len()])?;
-        add(device, &*device.tensor(&x0, [rows.len()])?, &*device.tensor(&x1, [rows.len()])?, &mut y)?;
+        add(device, &device.tensor(&x0, [rows.len()])?, &device.tensor(&x1, [rows.len()])?, &mut y)?;
         for (found, row) in y.to_vec()?.into_iter().zip(&rows) {
             let expected: Y = value(&row[column]);
             let are_nan = found.to_f64().is_nan() && expected.to_f64().is_nan();

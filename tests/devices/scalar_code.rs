@@ -140,7 +140,7 @@ fn float_code_means_what_rust_means(device: &Device) -> Result<()> {
     let (mut x, y) = (random.scaled::<f32>([200], 2.0).elements::<f32>(), random.normal::<f32>([200]).elements());
     x[..8].copy_from_slice(&[f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, -0.0, 1e-40, 2.5, -0.5]);
     let mut results = device.zeros([FLOAT_CASES.len(), 200])?;
-    float_cases(device, &*device.tensor(&x, [200])?, &*device.tensor(&y, [200])?, &mut results)?;
+    float_cases(device, &device.tensor(&x, [200])?, &device.tensor(&y, [200])?, &mut results)?;
     for (row, (name, function)) in Array::read(&results)?.values.chunks(200).zip(FLOAT_CASES) {
         let expected = Array::from_fn([200], |at| function(x[at[0]], y[at[0]]).into());
         assert_close(&Array::new([200], row), &expected, Tolerance { relative: 2e-6, absolute: 2e-5 }, name);
@@ -152,7 +152,7 @@ fn integer_code_means_what_rust_means(device: &Device) -> Result<()> {
     let mut random = Random::new(2);
     let (x, y) = (random.integers([200], -300..300).elements(), random.integers([200], -9..9).elements());
     let mut results = device.zeros([INTEGER_CASES.len(), 200])?;
-    integer_cases(device, &*device.tensor(&x, [200])?, &*device.tensor(&y, [200])?, &mut results)?;
+    integer_cases(device, &device.tensor(&x, [200])?, &device.tensor(&y, [200])?, &mut results)?;
     for (row, (name, function)) in results.to_vec()?.chunks(200).zip(INTEGER_CASES) {
         let expected: Vec<i32> = x.iter().zip(&y).map(|(&x, &y)| function(x, y)).collect();
         assert_eq!(row, expected, "{name}");

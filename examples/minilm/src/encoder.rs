@@ -65,7 +65,7 @@ impl<T: Float<Compute = f32>> Batch<T> {
             let [queries, keys, values] = [0, 1, 2].map(|part| by_head.narrow(1, part * heads, heads));
             let mut context_by_head =
                 context.view_mut().reshape([count, length, heads, head_width])?.transpose(1, 2)?;
-            attend(device, &*queries?, &*keys?, &*values?, &head_lengths, &mut context_by_head)?;
+            attend(device, &queries?, &keys?, &values?, &head_lengths, &mut context_by_head)?;
             add_and_normalise(context, &layer.attention_output, &layer.attention_norm, hidden, attended)?;
             linear_gelu(device, attended, &layer.expansion.weight, &layer.expansion.bias, expanded)?;
             add_and_normalise(expanded, &layer.contraction, &layer.output_norm, attended, hidden)?;

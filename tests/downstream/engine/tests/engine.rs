@@ -34,7 +34,7 @@ fn check(found: Vec<f32>) {
 fn on_the_best_device() -> Result {
     let (device, (x, w)) = (Device::best()?, operands());
     let mut y = device.zeros(Y)?;
-    run(&device, &*x.to_device(&device)?, &*w.to_device(&device)?, &mut y)?;
+    run(&device, &x.to_device(&device)?, &w.to_device(&device)?, &mut y)?;
     check(y.to_vec()?);
     Ok(())
 }
@@ -48,7 +48,7 @@ fn on_its_own_buffers_and_stream() -> Result {
     let (x, w) = (stream.clone_htod(&x.elements::<f32>())?, stream.clone_htod(&w.elements::<f32>())?);
     let mut y = stream.alloc_zeros::<f32>(Y.iter().product())?;
     let device = Device::from_cudarc(stream.clone())?;
-    run(&device, &*device.view(&x, X)?, &*device.view(&w, W)?, &mut *device.view_mut(&mut y, Y)?)?;
+    run(&device, &device.view(&x, X)?, &device.view(&w, W)?, &mut device.view_mut(&mut y, Y)?)?;
     check(stream.clone_dtoh(&y)?);
     Ok(())
 }
