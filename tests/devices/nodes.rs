@@ -138,17 +138,13 @@ cases! { others, OTHERS, |x, a, b|
     AddScale(b, (a, b)) => b * (x + a + b),
 }
 
-type Launcher<T> = fn(
-    &Device,
-    &TensorSlice<T>,
-    &TensorSlice<T>,
-    &TensorSlice<T>,
-    &mut TensorSlice<<T as Element>::Compute>,
-) -> Result<()>;
+type Launcher<A, B, Y> = fn(&Device, &TensorSlice<A>, &TensorSlice<B>, &mut TensorSlice<Y>) -> Result<()>;
+type TableLauncher<T, Y> =
+    fn(&Device, &TensorSlice<T>, &TensorSlice<T>, &TensorSlice<T>, &mut TensorSlice<Y>) -> Result<()>;
 
 fn check<T: Float>(
     device: &Device,
-    (launch, formulas): (Launcher<T>, &[(&str, Formula)]),
+    (launch, formulas): (TableLauncher<T, T::Compute>, &[(&str, Formula)]),
     [x, a, b]: [&Array; 3],
     error: f64,
 ) -> Result<()> {
@@ -226,7 +222,7 @@ impl Sums {
         &self,
         device: &Device,
         column: usize,
-        add: fn(&Device, &TensorSlice<X0>, &TensorSlice<X1>, &mut TensorSlice<Y>) -> Result<()>,
+        add: Launcher<X0, X1, Y>,
     ) -> Result<usize> {
         fn value<T: Element>(text: &str) -> T {
             match text.strip_prefix("0x") {

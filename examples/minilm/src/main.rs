@@ -90,7 +90,7 @@ fn tokenize(definition: &[u8], sentences: &[String]) -> Result<Vec<Vec<i32>>> {
     unpadded.padding = Override::Off;
     let tokens = |sentence: &String| {
         let encodings = tokenizer.encode(sentence.as_str(), &unpadded).wait().map_err(|error| anyhow!(error))?;
-        Ok(encodings[0].ids().iter().map(|&id| u32::from(id) as i32).collect())
+        Ok(encodings[0].ids().iter().map(|&id| id as i32).collect())
     };
     sentences.iter().map(tokens).collect()
 }

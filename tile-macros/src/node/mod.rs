@@ -18,8 +18,8 @@ pub fn expand(options: TokenStream, mut function: ItemFn, errors: &mut Errors) -
         expansion = expand::node(&node, &staged, &context.library);
         ThroughTwins(&staged.node_calls).visit_block_mut(&mut function.block);
     }
-    // A program may use only the node, or only the function.
-    quote!(#[allow(dead_code)] #function #expansion)
+    // A program may use only the node, or only the function. Those lints suggest what scalar code does not have.
+    quote!(#[allow(dead_code, clippy::manual_range_contains, clippy::manual_is_multiple_of)] #function #expansion)
 }
 
 /// Makes the plain function reach other nodes as its staged form does. A name that is no node then fails in the same
