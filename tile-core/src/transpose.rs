@@ -2,7 +2,8 @@
 //!
 //! A kernel gets this pipeline whenever its tensors are contiguous along different axes. Each thread holds a small
 //! block of the tile, which it loads in vectors along N and stores in vectors along M, so that the transpose happens
-//! in its registers. A tensor too narrow or too oddly aligned for that goes through shared memory.
+//! in its registers. Where a warp would then touch only parts of cache lines, or a tensor is misaligned, the vectors
+//! pass through shared memory.
 //!
 //! ```
 //! use tile_core::transpose::{BatchedTransposePipeline, BatchedTransposeProblem};
@@ -160,12 +161,12 @@ impl BatchedTransposePipeline {
 }
 
 /// Splits a power of two between M and N, as evenly as `most` and what is `left` of the tile allow, and takes it from
-/// `left`. M gets the odd factor, since short runs cost more to store than to load.
+/// `left`. N gets the odd factor, so that a warp loads whole lines.
 const fn deal(mut count: u32, most: [u32; 2], left: &mut [u32; 2]) -> [u32; 2] {
     let room = [least(most[0], left[0]), least(most[1], left[1])];
     let mut dealt = [1, 1];
     while count > 1 && (dealt[0] < room[0] || dealt[1] < room[1]) {
-        let axis = if dealt[1] == room[1] || dealt[0] < room[0] && dealt[0] <= dealt[1] { 0 } else { 1 };
+        let axis = if dealt[1] == room[1] || dealt[0] < room[0] && dealt[0] < dealt[1] { 0 } else { 1 };
         dealt[axis] *= 2;
         count /= 2;
     }

@@ -44,6 +44,7 @@ const HEADERS: &[(&str, &str)] = headers![
     "reduction.h",
     "staging/box.cuh",
     "staging/lines.h",
+    "staging/lines_async.cuh",
     "staging/tma.cuh",
     "staging/vector.cuh",
     "tiling.h",

@@ -2,7 +2,7 @@
 
 use super::lines::{pair, power_of_two};
 use super::shape::{Shape, Spread};
-use super::traffic::{COLUMNS, ROWS, Traffic};
+use super::traffic::{LINE_BYTES, Stream, Traffic};
 use crate::PlanError;
 use crate::graph::{Graph, Op};
 use crate::plan::Problem;
@@ -10,6 +10,7 @@ use crate::schedule::{Pipeline, memory};
 use crate::transpose::{BatchedTransposePipeline, BatchedTransposePolicy, BatchedTransposeProblem};
 
 const THREADS: u32 = 128;
+const NARROW_THREADS: u32 = 256;
 /// The most bytes of inputs that a thread holds.
 const THREAD_BYTES: u32 = 256;
 
@@ -33,36 +34,28 @@ pub(super) fn transposing(traffic: &Traffic, pipeline: &Pipeline, problem: &Prob
     let lanes = problem.target.lanes();
     let height = traffic.major_axis();
     let axes = [height, 1 - height];
-    let is_wide = |axis: usize| {
-        traffic.along(axis).all(|stream| stream.width * stream.element_bytes >= 8)
-            && traffic.extents[axis] >= 4 * traffic.width(axis) as usize
+    let is_narrow = |&axis: &usize| {
+        traffic.extents[axis] * traffic.element_bytes(axis) as usize <= LINE_BYTES as usize
+            && traffic.along(axis).any(Stream::is_misaligned)
     };
-    if pipeline.tile.is_none() && !axes.into_iter().all(is_wide) {
-        let direct = axes.into_iter().find(|&axis| is_wide(axis));
-        return Ok(staged(traffic, direct, lanes));
+    let shortest = axes.into_iter().min_by_key(|&axis| traffic.extents[axis]);
+    if let Some(axis) = shortest.filter(is_narrow).filter(|_| pipeline.tile.is_none() && pipeline.threads.is_none()) {
+        return Ok(narrow(traffic, axis, lanes));
     }
 
-    let alignment = axes.map(|axis| traffic.width(axis).min(pipeline.vector.unwrap_or(memory::MAX_VECTOR)));
+    let alignment = axes.map(|axis| traffic.vector(axis).min(pipeline.vector.unwrap_or(memory::MAX_VECTOR)));
     let elements =
         power_of_two((THREAD_BYTES / traffic.loaded_bytes()) as usize, (alignment[0] * alignment[1]).max(16));
-    let (tile, threads) = match pipeline.tile {
-        Some([height, width, _]) => {
-            ([height, width], power_of_two((height * width / elements).max(lanes) as usize, memory::MAX_THREADS))
-        }
-        None => {
-            let threads = pipeline.threads.unwrap_or(THREADS);
-            let area = power_of_two((threads * elements) as usize, 1 << 20);
-            let narrow = if traffic.extents[axes[0]] < traffic.extents[axes[1]] { 0 } else { 1 };
-            let side = power_of_two(traffic.extents[axes[narrow]], 1 << (area.ilog2() / 2));
-            (pair(narrow, side, area / side), threads)
-        }
+    let tile = match pipeline.tile {
+        Some([height, width, _]) => [height, width],
+        None => tile(
+            axes.map(|axis| traffic.extents[axis]),
+            pipeline.threads.unwrap_or(THREADS) * elements,
+            pipeline.threads.unwrap_or(lanes),
+        ),
     };
-    let problem = BatchedTransposeProblem {
-        tile,
-        threads: pipeline.threads.unwrap_or(threads),
-        alignment,
-        pad: pipeline.pad.unwrap_or([true; 2]),
-    };
+    let threads = pipeline.threads.unwrap_or((tile[0] * tile[1] / elements).clamp(lanes, memory::MAX_THREADS));
+    let problem = BatchedTransposeProblem { tile, threads, alignment, pad: pipeline.pad.unwrap_or([true; 2]) };
     let BatchedTransposePolicy { vector, lanes, warps, repeats } =
         BatchedTransposePipeline::new(problem, lanes)?.policy();
     let spread = |side: usize| Spread {
@@ -72,19 +65,24 @@ pub(super) fn transposing(traffic: &Traffic, pipeline: &Pipeline, problem: &Prob
         repeats: repeats[side],
         blocks: 1,
     };
-    let staged =
-        [ROWS, COLUMNS].map(|axis| [traffic.along(axis).any(|stream| stream.width * stream.element_bytes < 8); 2]);
-    Ok(Shape { axes: pair(height, spread(0), spread(1)), major: height, staged })
+    Ok(Shape { axes: pair(height, spread(0), spread(1)), major: 1 - height })
 }
 
-/// A shape that suits the tensors along `direct`, if any. The others go through shared memory.
-fn staged(traffic: &Traffic, direct: Option<usize>, lanes: u32) -> Shape {
-    let major = direct.unwrap_or(if traffic.extents[ROWS] > traffic.extents[COLUMNS] { ROWS } else { COLUMNS });
-    let vector = direct.map_or(1, |axis| traffic.width(axis));
-    let side = power_of_two(traffic.extents[1 - major], 64);
-    let across = (side / 4).clamp(1, 8);
-    let mut shape = Shape::new(major, vector, pair(major, 256 / across, across), lanes);
-    shape.axes[1 - major].repeats = side / across;
-    shape.staged = pair(major, [direct.is_none(); 2], [true; 2]);
+/// The squarest tile of `area` that the extents fill, or a smaller one of at least `least`.
+fn tile([height, width]: [usize; 2], area: u32, least: u32) -> [u32; 2] {
+    let area = area.next_power_of_two();
+    let across = power_of_two(width, (1 << (area.ilog2() / 2)).max(area / power_of_two(height, area)));
+    [power_of_two(height, area / across).max(least.next_power_of_two() / across), across]
+}
+
+/// A shape whose tile spans all of a short, odd `axis`, so that the tensors along it are staged as one run.
+fn narrow(traffic: &Traffic, axis: usize, lanes: u32) -> Shape {
+    let (major, extent) = (1 - axis, traffic.extents[axis] as u32);
+    let across = extent.div_ceil(4).next_power_of_two().min(16);
+    let mut shape = Shape::new(major, traffic.vector(major), pair(major, NARROW_THREADS / across, across), lanes);
+    // Few lanes along the long axis, so that the others fill the banks that those leave.
+    let (down, along) = (across.min(lanes / 8), shape.axes[major]);
+    shape.axes[major] = Spread { lanes: lanes / down, warps: along.threads() * down / lanes, ..along };
+    shape.axes[axis] = Spread { lanes: down, warps: across / down, repeats: extent.div_ceil(across), ..Spread::ONE };
     shape
 }

@@ -4,7 +4,7 @@ use crate::graph::Over;
 use crate::program::{Coordinate, Domain, Program, Source, Step, Term, ValueOp};
 
 /// A plane with fewer points than this cannot occupy a block.
-const SMALL_PLANE: usize = 512;
+const SMALL_PLANE: usize = 1024;
 /// Fewer rows than this are not worth tiling if a batch dimension has more.
 const FEW_ROWS: usize = 8;
 

@@ -5,11 +5,11 @@ use super::staging::Staging;
 use super::traffic::{ROWS, Stream};
 use crate::PlanError;
 use crate::emit::{Code, Geometry, KernelBuilder, emit};
-use crate::epilogue::{self, Direction, Phases, Request, Transfer, Transfers};
+use crate::epilogue::{self, Phases, Request, Transfer, Transfers};
 use crate::iterator::{self, Timing};
-use crate::plan::Launch;
 use crate::plan::gpu::Planner;
 use crate::plan::grid::Grid;
+use crate::plan::{Launch, Problem};
 
 /// The shared memory of `ClusterBlock`'s barriers.
 const CLUSTER_BARRIER_BYTES: u32 = 16;
@@ -36,9 +36,8 @@ impl Planner<'_> {
         let down = program.stores.iter().all(|store| Stream::of(&store.access, true).axis == ROWS);
         let grid = Grid { phases, walk, banded_axis: usize::from(down), band: 1 };
 
-        let shared_limit = self.problem.limits.shared_bytes;
         let mut moves =
-            Moves { phases, schedule, shared_bytes: exchange_bytes(phases), shared_limit, staged: Vec::new() };
+            Moves { phases, schedule, shared_bytes: exchange_bytes(phases), problem: self.problem, staged: Vec::new() };
         epilogue::emit(phases, &mut moves, &mut builder);
 
         let cluster = layout.columns.blocks();
@@ -58,12 +57,12 @@ impl Planner<'_> {
     }
 }
 
-/// Moves each tensor with the iterator, or through shared memory where the shape says so and there is room.
+/// Moves each tensor with the iterator, or through shared memory where that is better and there is room.
 struct Moves<'a> {
     phases: &'a Phases<'a>,
     schedule: &'a Schedule,
+    problem: &'a Problem,
     shared_bytes: u32,
-    shared_limit: u32,
     staged: Vec<String>,
 }
 
@@ -73,15 +72,14 @@ impl Transfers for Moves<'_> {
     }
 
     fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer> {
-        let stream = Stream::of(request.access, request.direction == Direction::Store);
-        if let Some(shape) = self.schedule.shape.filter(|shape| shape.staged[stream.axis][usize::from(stream.stored)])
+        if let Some(shape) = self.schedule.shape
             && let Some(staging) = Staging::new(self.phases, &shape, request)
-            && self.shared_bytes + staging.bytes <= self.shared_limit
+            && self.shared_bytes + staging.bytes <= self.problem.limits.shared_bytes
         {
             let offset = self.shared_bytes;
             self.shared_bytes += staging.bytes;
             self.staged.push(builder.buffer_name(request.access.buffer));
-            return Some(staging.transfer(self.phases, &shape, request, offset, builder));
+            return Some(staging.transfer(self.phases, &shape, request, self.problem.target, offset, builder));
         }
         // A vector that all rows share comes from the caches, and is not worth the registers.
         let streams = request.per_row || self.phases.program.domain.rows == 1;

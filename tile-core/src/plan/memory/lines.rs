@@ -1,7 +1,7 @@
 //! Shapes for kernels whose tensors all lie along one axis: element-wise kernels, and row kernels.
 
 use super::shape::Shape;
-use super::traffic::{COLUMNS, ROWS, Traffic};
+use super::traffic::{COLUMNS, LINE_BYTES, ROWS, Traffic};
 use crate::plan::Problem;
 use crate::schedule::memory::MAX_THREADS;
 
@@ -9,12 +9,12 @@ use crate::schedule::memory::MAX_THREADS;
 const THREADS: u32 = 256;
 /// The bytes that each thread should have in flight, so that a card's threads together cover the memory's latency.
 const THREAD_BYTES: u32 = 32;
-/// The bytes of a line that neighbouring lanes should cover: one line of L1.
-const RUN_BYTES: u32 = 128;
 /// The threads on each multiprocessor below which a launch is too small to give any of them more work.
 const BUSY_THREADS: usize = 1024;
-/// The elements of a row that a thread holds, from comfortable to the most that registers allow.
-const ROW_ELEMENTS: [u32; 3] = [32, 64, 128];
+/// The most elements of a row in each thread, and the most threads in each block, from the best to those that hold
+/// most. Several small blocks on a multiprocessor hide each other's barriers.
+const ROW_LIMITS: [(u32, u32); 6] =
+    [(32, THREADS), (64, THREADS), (32, 512), (64, 512), (32, MAX_THREADS), (128, THREADS)];
 
 /// A shape that asks least of shared memory and registers.
 pub(super) fn smallest(problem: &Problem) -> Shape {
@@ -24,13 +24,14 @@ pub(super) fn smallest(problem: &Problem) -> Shape {
 /// A shape for an element-wise kernel. Its tile is `deep` if each row of tiles leaves partial reductions.
 pub(super) fn tiled(traffic: &Traffic, problem: &Problem, deep: bool) -> Shape {
     let (major, lanes) = (traffic.major_axis(), problem.target.lanes());
-    let vector = vector(traffic, major);
+    let vector = traffic.vector(major);
     let vectors = traffic.extents[major].div_ceil(vector as usize);
     let lines = traffic.extents[1 - major];
 
-    // The most threads along a line that leave few of them past its end.
+    // The most threads along a line that leave few of them past its end. A short line is not split at all.
     let fewest = run_threads(traffic, major, vector).max(THREADS / power_of_two(lines, THREADS));
-    let wastes_little = |threads: &u32| vectors.next_multiple_of(*threads as usize) - vectors <= vectors / 8;
+    let allowed = if vectors <= 2 * lanes as usize { vectors - 1 } else { vectors / 8 };
+    let wastes_little = |threads: &u32| vectors.next_multiple_of(*threads as usize) - vectors <= allowed;
     let along = powers_of_two(fewest, THREADS).rfind(wastes_little).filter(|_| !deep).unwrap_or(fewest);
     let mut shape = Shape::new(major, vector, pair(major, along, THREADS / along), lanes);
 
@@ -42,17 +43,14 @@ pub(super) fn tiled(traffic: &Traffic, problem: &Problem, deep: bool) -> Shape {
 
 /// A shape for reductions along rows that need not be held, since a block can walk along a long one.
 pub(super) fn folding(traffic: &Traffic, problem: &Problem) -> Shape {
-    let mut shape = holding(traffic, problem, ROW_ELEMENTS[0], THREADS);
+    let mut shape = holding(traffic, problem, ROW_LIMITS[0].0, THREADS);
     shape.axes[COLUMNS].blocks = 1;
     shape
 }
 
 /// The shapes whose tiles hold whole rows, from the best to the one that holds most.
 pub(super) fn whole_rows(traffic: &Traffic, problem: &Problem) -> impl Iterator<Item = Shape> {
-    let limits = ROW_ELEMENTS
-        .into_iter()
-        .flat_map(|elements| powers_of_two(THREADS, MAX_THREADS).map(move |threads| (elements, threads)));
-    let shapes = limits.map(|(elements, threads)| holding(traffic, problem, elements, threads));
+    let shapes = ROW_LIMITS.into_iter().map(|(elements, threads)| holding(traffic, problem, elements, threads));
     shapes.filter(|shape| {
         problem.limits.resident_clusters.get(shape.axes[COLUMNS].blocks as usize - 1).is_some_and(|&count| count > 0)
     })
@@ -61,11 +59,14 @@ pub(super) fn whole_rows(traffic: &Traffic, problem: &Problem) -> impl Iterator<
 /// The fewest threads that hold a row with at most `elements` each, in blocks of at most `most_threads`.
 fn holding(traffic: &Traffic, problem: &Problem, elements: u32, most_threads: u32) -> Shape {
     let major = traffic.major_axis();
-    let vector = vector(traffic, major);
+    let vector = traffic.vector(major);
     let run = run_threads(traffic, major, vector);
     let (row_vector, fewest, beside) = if major == COLUMNS { (vector, run, 1) } else { (1, 1, run) };
     let vectors = traffic.extents[COLUMNS].div_ceil(row_vector as usize);
     let wanted = power_of_two(vectors.div_ceil((elements / vector) as usize), 1 << 30).max(fewest);
+    // Once a row takes several warps, more of them cost nothing, and fewer bytes in flight suit the memory.
+    let spreads = wanted > problem.target.lanes() && wanted * beside < THREADS;
+    let wanted = if spreads { 2 * wanted } else { wanted };
     let along = wanted.min(most_threads / beside);
 
     let mut shape = Shape::new(major, vector, [(THREADS / along).max(beside), along], problem.target.lanes());
@@ -75,18 +76,10 @@ fn holding(traffic: &Traffic, problem: &Problem, elements: u32, most_threads: u3
     shape
 }
 
-/// The neighbouring elements of a thread. Only stores must allow it, since L1 joins the parts of a split load.
-fn vector(traffic: &Traffic, axis: usize) -> u32 {
-    let allowed = traffic
-        .along(axis)
-        .map(|stream| if stream.stored { stream.width } else { stream.widest().min(4 * stream.width) });
-    allowed.min().unwrap_or(1).min(power_of_two(traffic.extents[axis], 16))
-}
-
-/// The threads that cover [`RUN_BYTES`] of a line, or all of a shorter one.
+/// The threads that cover [`LINE_BYTES`] of a line, or all of a shorter one.
 fn run_threads(traffic: &Traffic, axis: usize, vector: u32) -> u32 {
-    let element_bytes = traffic.along(axis).map(|stream| stream.element_bytes).min().unwrap_or(4);
-    power_of_two(traffic.extents[axis].div_ceil(vector as usize), (RUN_BYTES / (vector * element_bytes)).min(32))
+    let element_bytes = traffic.element_bytes(axis);
+    power_of_two(traffic.extents[axis].div_ceil(vector as usize), (LINE_BYTES / (vector * element_bytes)).min(32))
 }
 
 /// The vectors that each thread should take.

@@ -22,8 +22,6 @@ pub(super) struct Shape {
     pub axes: [Spread; 2],
     /// The axis along which neighbouring lanes and warps lie.
     pub major: usize,
-    /// Whether the tensors along each axis go through shared memory: those that are loaded, then those that are stored.
-    pub staged: [[bool; 2]; 2],
 }
 
 impl Spread {
@@ -52,7 +50,7 @@ impl Shape {
         for (spread, threads) in axes.iter_mut().zip(threads) {
             spread.warps = threads.div_ceil(spread.lanes);
         }
-        Self { axes, major, staged: Default::default() }
+        Self { axes, major }
     }
 
     pub fn threads(&self) -> u32 {
@@ -79,11 +77,5 @@ impl Shape {
         let [rows, Spread { vector, repeats, .. }] = self.axes;
         let together = (1..=Self::STEP_COLUMNS / vector).rfind(|&count| repeats.is_multiple_of(count)).unwrap_or(1);
         [rows.vector * rows.repeats, vector * together]
-    }
-
-    /// The first row and column of a lane of the first warp.
-    pub fn lane_position(&self, lane: u32) -> [u32; 2] {
-        let place = |axis| if axis == self.major { 1 } else { self.axes[self.major].lanes };
-        [ROWS, COLUMNS].map(|axis| lane / place(axis) % self.axes[axis].lanes * self.axes[axis].vector)
     }
 }

@@ -8,6 +8,10 @@ pub(super) const ROWS: usize = 0;
 /// The index of the columns in every pair.
 pub(super) const COLUMNS: usize = 1;
 pub(super) const SOURCES: [Source; 2] = [Source::Row, Source::Column];
+/// The widest load or store.
+pub(super) const VECTOR_BYTES: u32 = 16;
+/// A line of the caches. Memory is only at full speed when each request covers whole ones.
+pub(super) const LINE_BYTES: u32 = 128;
 
 /// The tensors that have an element for every point. The others are small, and come from the caches.
 #[derive(Debug)]
@@ -26,6 +30,8 @@ pub(super) struct Stream {
     pub axis: usize,
     /// The most elements that one instruction can move along it.
     pub width: u32,
+    /// Whether it is evenly spaced lines of neighbours, which can be staged in shared memory.
+    pub in_lines: bool,
 }
 
 impl Stream {
@@ -33,12 +39,25 @@ impl Stream {
         let [down, across] = SOURCES.map(|source| access.stride(source));
         let axis = if down != 0 && down < across { ROWS } else { COLUMNS };
         let width = vector_width(access, SOURCES[axis]).unwrap_or(1);
-        Self { stored, element_bytes: access.element.bytes() as u32, axis, width }
+        let is_dimension = |source| SOURCES.contains(&source) || matches!(source, Source::Batch(_));
+        let is_plain = access.is_strided() && access.terms.iter().all(|term| is_dimension(term.coordinate.source));
+        let in_lines = is_plain && access.stride(SOURCES[axis]) == 1;
+        Self { stored, element_bytes: access.element.bytes() as u32, axis, width, in_lines }
     }
 
     /// The elements of the widest vector that the hardware has.
     pub fn widest(&self) -> u32 {
-        16 / self.element_bytes
+        VECTOR_BYTES / self.element_bytes
+    }
+
+    /// Whether its own vectors are so narrow that it pays to stage it.
+    pub fn is_misaligned(&self) -> bool {
+        self.width * self.element_bytes < VECTOR_BYTES / 2
+    }
+
+    /// The most neighbours that a thread should take. L1 joins the parts of a split load, but nothing joins a store's.
+    pub fn vector(&self) -> u32 {
+        if self.is_misaligned() && (self.in_lines || !self.stored) { self.widest() } else { self.width }
     }
 }
 
@@ -82,8 +101,14 @@ impl Traffic {
         self.streams.iter().filter(|stream| !stream.stored).map(|stream| stream.element_bytes).sum::<u32>().max(1)
     }
 
-    /// The widest vector along `axis` that every tensor contiguous along it allows.
-    pub fn width(&self, axis: usize) -> u32 {
-        self.along(axis).map(|stream| stream.width).min().unwrap_or(4)
+    /// The neighbours along `axis` that a thread should take, for the tensors that lie along it.
+    pub fn vector(&self, axis: usize) -> u32 {
+        let vector = self.along(axis).map(Stream::vector).min().unwrap_or(1);
+        self.extents[axis].min(vector as usize).next_power_of_two() as u32
+    }
+
+    /// The size of the narrowest element along `axis`.
+    pub fn element_bytes(&self, axis: usize) -> u32 {
+        self.along(axis).map(|stream| stream.element_bytes).min().unwrap_or(4)
     }
 }

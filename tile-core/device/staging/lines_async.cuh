@@ -1,0 +1,20 @@
+// A staged input whose vectors go straight to shared memory, and so hold neither registers nor lines of L1.
+#pragma once
+#include "ptx/copy.cuh"
+#include "staging/lines.h"
+
+namespace tile {
+
+template <class T, LineTile TILE>
+struct AsyncStagedInput : StagedInput<T, TILE> {
+    using StagedInput<T, TILE>::StagedInput;
+
+    TILE_DEVICE void fetch(const T* begin, const T* end) {
+        this->fetch_with(begin, end, [](int, const T* from, T* to) { copy_async<16>(shared_address(to), from, 16); });
+        commit_copies();
+    }
+
+    TILE_DEVICE void share(const T*, const T*) { wait_for_copies<0>(); }
+};
+
+}  // namespace tile
