@@ -10,6 +10,7 @@ device_tests![
     every_element_size_is_copied_bit_for_bit,
     narrow_and_odd_shapes,
     shifted_and_padded_views,
+    random_shapes_and_placements,
     upstream_shapes,
     a_tile_need_not_be_square_nor_its_pads_alike,
     an_unpadded_extent_is_refused,
@@ -208,4 +209,24 @@ fn more_elements_than_31_bits_count(device: &Device) -> Result<()> {
         assert_eq!(last_row, (0..height).map(|m| ((batch - 1 + 7 * m + width - 1) % 251) as u8).collect::<Vec<_>>());
     }
     Ok(())
+}
+
+fn random_shapes_and_placements(device: &Device) -> Result<()> {
+    fn check<T: Element>(device: &Device, random: &mut Random) -> Result<()> {
+        let mut extent = || (random.0.random_range(0.0..8.0_f64).exp2() as usize) << random.0.random_range(0..3);
+        let x = Array::from_fn([2, extent(), extent()], |at| ((at[0] * 5 + at[1] * 7 + at[2]) % 89) as f64);
+        let [from, to] = [(); 2].map(|()| {
+            let [offset, padding] = [(); 2].map(|()| random.0.random_range(0..34_usize).saturating_sub(17));
+            Placement { offset, padding, transposed: random.0.random_bool(0.25) }
+        });
+        let mut y = Guarded::<T>::output(device, [2, x.shape[2], x.shape[1]], to)?;
+        transpose::<T>(device, &Guarded::input(device, &x, from)?.view(), &mut y.view_mut())?;
+        assert_close(&y.read()?, &x.t(), Tolerance::EXACT, format!("{} {:?} {from:?} to {to:?}", T::TYPE, x.shape));
+        Ok(())
+    }
+    // Each target takes other cases.
+    let mut random = Random::new(device.target() as u64);
+    (0..2).try_for_each(|_| {
+        [check::<i8>, check::<f16>, check::<f32>, check::<f64>].iter().try_for_each(|check| check(device, &mut random))
+    })
 }
