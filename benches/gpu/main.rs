@@ -55,6 +55,9 @@ struct Options {
     /// Uses the Sm80 pipeline on a Hopper card
     #[arg(long)]
     sm80: bool,
+    /// Turns programmatic dependent launch off
+    #[arg(long)]
+    no_dependent_launch: bool,
     /// Compiles one kernel at a time, so that first calls are not slowed by each other
     #[arg(long)]
     serial: bool,
@@ -176,7 +179,7 @@ impl Bench {
 fn run(options: &Options) -> Result<()> {
     let workloads = select(&options.workloads)?;
     let from_file = options.pins.as_ref().map(std::fs::read_to_string).transpose()?.unwrap_or_default();
-    let device = Device::cuda(0)?;
+    let device = Device::cuda(0)?.with_dependent_launch(!options.no_dependent_launch);
     let device = if options.sm80 { device.with_target(Target::Sm80)? } else { device };
     let pins = pins::parse(device.target(), options.pin.iter().map(String::as_str).chain(from_file.lines()))?;
     rotation::keep_freed_memory(&device)?;

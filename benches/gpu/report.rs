@@ -113,7 +113,7 @@ impl Report {
             print!(" | {name} {time:7.2} {:.3}x", time / microseconds);
             self.note(row.suite, kind, if fault.is_some() { f64::NAN } else { time / microseconds });
         }
-        println!(" | first {:.2} s, host {:.1} µs", row.first_call_seconds, row.host_microseconds);
+        println!(" | first {:.3} s, host {:.1} µs", row.first_call_seconds, row.host_microseconds);
         if self.prints_plans {
             println!("        {}", schedule(plan));
         }

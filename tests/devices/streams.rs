@@ -6,9 +6,9 @@ use tile_runtime::cudarc::driver::result::{device::get_mem_pool, mem_pool};
 use tile_runtime::cudarc::driver::sys::CUmemPool_attribute;
 use tile_runtime::kernels::{add, gemm};
 use tile_runtime::prelude::*;
-use tile_runtime::{Result, Target};
-use tile_suite::harness::{Child, role};
-use tile_suite::{CountingAllocator, device_tests};
+use tile_runtime::{Error, Result, Target};
+use tile_suite::harness::{Child, role, skip};
+use tile_suite::{Array, CountingAllocator, device_tests};
 
 use crate::launches::offset;
 
@@ -19,7 +19,12 @@ device_tests![
     workspaces_of_concurrent_launches_are_apart,
     a_soak_gives_right_values_and_returns_its_memory,
 ];
-device_tests![Only(Cuda) => a_repeated_call_allocates_nothing_on_the_host];
+device_tests![
+    Only(Cuda) =>
+    a_repeated_call_allocates_nothing_on_the_host,
+    a_chain_is_right_with_dependent_launch_on_and_off,
+    work_goes_to_its_own_card_whichever_is_current,
+];
 
 /// A new stream on the same card.
 pub fn another_stream(device: &Device) -> Result<Device> {
@@ -152,5 +157,32 @@ fn a_repeated_call_allocates_nothing_on_the_host(device: &Device) -> Result<()> 
     let before = CountingAllocator::calls();
     (0..100).try_for_each(|_| chained(device, &x, &w, &mut y))?;
     assert_eq!(CountingAllocator::calls(), before);
+    Ok(())
+}
+
+fn a_chain_is_right_with_dependent_launch_on_and_off(device: &Device) -> Result<()> {
+    const SIZE: usize = 1024;
+    // Each product reads what the last one wrote, and moves every column one place on.
+    let matrix = |value: fn(usize, usize) -> f64| Array::from_fn([SIZE; 2], |at| value(at[0], at[1]));
+    let shift = matrix(|row, column| f64::from(row == (column + 1) % SIZE)).to_device::<f16>(device)?;
+    for on in [true, false] {
+        let device = &device.with_dependent_launch(on);
+        let (mut a, mut b) = (matrix(|_, column| column as f64).to_device(device)?, device.zeros([SIZE; 2])?);
+        (0..100).try_for_each(|_| gemm(device, &a, &shift, &mut b).and_then(|()| gemm(device, &b, &shift, &mut a)))?;
+        assert!(Array::read(&a)? == matrix(|_, column| ((column + SIZE - 200) % SIZE) as f64), "on: {on}");
+    }
+    Ok(())
+}
+
+fn work_goes_to_its_own_card_whichever_is_current(first: &Device) -> Result<()> {
+    let second = match Device::cuda(1) {
+        Err(Error::NoDevice { .. }) => skip("there is only one card"),
+        second => second?,
+    };
+    let (x, mut y) = (second.tensor(&[1_f32, 2.0, 3.0], [3])?, second.zeros([3])?);
+    first.synchronize()?;
+    offset(&second, &x, 1.0, &mut y)?;
+    assert_eq!(y.to_vec()?, [2.0, 3.0, 4.0]);
+    assert!(matches!(offset(first, &x, 1.0, &mut y), Err(Error::WrongDevice { .. })));
     Ok(())
 }

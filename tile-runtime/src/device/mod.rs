@@ -30,6 +30,8 @@ pub struct Device {
     target: Target,
     /// The most multiprocessors that a plan counts on.
     processors: u32,
+    /// Whether a kernel that waits for earlier work itself may be launched before that ends.
+    pub(crate) dependent_launch: bool,
     /// Tells the queue that work may still come.
     _alive: Arc<()>,
 }
@@ -38,7 +40,7 @@ impl Device {
     pub(crate) fn new(context: Arc<Context>, stream: Box<dyn Stream>) -> Self {
         let (target, processors, _alive) = (context.target, context.limits.processors, Arc::new(()));
         let queue = Arc::new(Queue::new(context, stream, Arc::downgrade(&_alive)));
-        Self { queue, session: Arc::default(), tuning: None, target, processors, _alive }
+        Self { queue, session: Arc::default(), tuning: None, target, processors, dependent_launch: true, _alive }
     }
 
     /// The first CUDA device, else the first HIP device, else the CPU. A GPU that is present but cannot be used is an error.
@@ -104,6 +106,12 @@ impl Device {
         Self { processors: processors.clamp(1, self.queue.context.limits.processors), ..self.clone() }
     }
 
+    /// The same stream, with programmatic dependent launch on, as it is by default, or off. With it, a kernel on Hopper
+    /// sets itself up while the one before it ends; it touches no tensor until then, so results are the same.
+    pub fn with_dependent_launch(&self, dependent_launch: bool) -> Self {
+        Self { dependent_launch, ..self.clone() }
+    }
+
     /// The same stream, with tuning on: the first call of a kernel with each set of layouts times several schedules
     /// and keeps the fastest. The winner is stored with the binaries, so later processes need not time it again.
     ///
@@ -120,7 +128,8 @@ impl Device {
 
     /// Tells apart the devices that share a stream but plan differently.
     pub(crate) fn planning_tag(&self) -> u64 {
-        (self.target as u64) << 33 | u64::from(self.tuning.is_some()) << 32 | u64::from(self.processors)
+        let switches = u64::from(self.dependent_launch) << 1 | u64::from(self.tuning.is_some());
+        (self.target as u64) << 34 | switches << 32 | u64::from(self.processors)
     }
 
     /// The family that kernels are planned for.

@@ -65,7 +65,8 @@ impl Step {
                 Field::TensorMap(ref map) => patches.push((offset, Patch::TensorMap(locate(map.buffer), map.clone()))),
             }
         }
-        Ok(Self { function: device.queue.context.function(launch)?, geometry: launch.into(), template, patches })
+        let geometry = Geometry { launches_early: launch.launches_early && device.dependent_launch, ..launch.into() };
+        Ok(Self { function: device.queue.context.function(launch)?, geometry, template, patches })
     }
 
     /// Queues the launch.
