@@ -191,7 +191,7 @@ fn run(options: &Options) -> Result<()> {
         let problem = workload.problem(device.target(), device.limits());
         // If there is no plan, compiling the default says why.
         let ranked = workload.kernel.alternatives(&problem).into_iter().flatten().take(options.alternatives);
-        let ranked = (2..).zip(ranked).map(|(rank, pipeline)| Pin { text: format!("rank {rank}"), pipeline });
+        let ranked = ranked.map(Pin::from);
         let schedules: Vec<_> = [None].into_iter().chain(pins.iter().cloned().chain(ranked).map(Some)).collect();
         let compile = |pin: Option<Pin>| Variant::compile(&device, workload, pin.as_ref());
         schedules.into_par_iter().with_max_len(1).map(compile).collect::<Vec<_>>()

@@ -30,6 +30,23 @@ pub fn parse<'a>(target: Target, lines: impl Iterator<Item = &'a str>) -> Result
     Ok(all)
 }
 
+impl From<Pipeline> for Pin {
+    /// Spells the choices that a planner's alternatives make.
+    fn from(pipeline: Pipeline) -> Self {
+        let consumers = |consumers| if consumers == Consumers::PingPong { "pingpong" } else { "cooperative" };
+        let choices = [
+            pipeline.tile.map(|[rows, columns, depth]| format!("{rows}x{columns}x{depth}")),
+            pipeline.consumers.map(|mode| consumers(mode).into()),
+            pipeline.stages.map(|stages| format!("stages={stages}")),
+            pipeline.cluster.map(|[down, across]| format!("cluster={down}x{across}")),
+            pipeline.swapped.map(|swapped| if swapped { "swapped" } else { "unswapped" }.into()),
+            pipeline.splits.map(|splits| format!("splits={splits}")),
+            pipeline.band.map(|(axis, clusters)| format!("band_{}={clusters}", ["rows", "columns"][axis])),
+        ];
+        Self { text: choices.into_iter().flatten().collect::<Vec<_>>().join(","), pipeline }
+    }
+}
+
 fn choose(pipeline: Pipeline, key: &str, value: &str) -> Option<Pipeline> {
     let numbers: Vec<u32> =
         value.split('x').map(|number| number.parse().ok()).collect::<Option<_>>().unwrap_or_default();
@@ -38,6 +55,8 @@ fn choose(pipeline: Pipeline, key: &str, value: &str) -> Option<Pipeline> {
         ("", "cooperative", _) => pipeline.consumers(Consumers::Cooperative),
         ("", "swapped", _) => pipeline.swapped(true),
         ("", "unswapped", _) => pipeline.swapped(false),
+        ("band_rows=", _, &[clusters]) => pipeline.band_rows(clusters),
+        ("band_columns=", _, &[clusters]) => pipeline.band_columns(clusters),
         ("splits=", _, &[splits]) => pipeline.splits(splits),
         ("", "transpose", _) => pipeline.transpose(),
         ("", _, &[rows, columns]) => pipeline.tile([rows, columns, 0]),

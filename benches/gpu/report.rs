@@ -149,7 +149,7 @@ impl Report {
 
 fn print_sweep(row: &Row) {
     for (label, plan, time) in &row.variants {
-        let choice = if label == "default" || label.starts_with("rank") {
+        let choice = if label == "default" {
             format!(": {}", schedule(plan))
         } else {
             String::new()

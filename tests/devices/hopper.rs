@@ -16,6 +16,11 @@ const fn ping_pong(tile: [u32; 2], cluster: [u32; 2]) -> Pipeline {
     cooperative(tile, cluster).consumers(Consumers::PingPong)
 }
 
+const fn eight_bit(pipeline: Pipeline) -> Pipeline {
+    let [rows, columns, _] = pipeline.tile.unwrap();
+    pipeline.tile([rows, columns, 128])
+}
+
 /// Each case gives its workload, its pipeline, and words that the plan must have.
 macro_rules! cases {
     ($($test:ident = $workload:literal, $pipeline:expr, $planned:literal;)*) => {
@@ -44,6 +49,17 @@ cases! {
     repeated_inputs_and_a_swap = "qknorm_rope 300x384x72", ping_pong([128, 128], [1, 2]), "TMA inputs: 2";
     an_odd_number_of_walks = "nearest_centroid 830x520x64", ping_pong([64, 192], [1, 1]), "running state";
     walks_with_tiles_of_padding = "cross_entropy 70x1100x72", ping_pong([64, 64], [1, 2]), "running state";
+    sparse_weights = "sparse 200x520x328", cooperative([96, 256], [2, 1]), "sparse";
+    sparse_gates_in_parts = "sparse_swiglu 40x528x520", ping_pong([48, 128], [1, 2]).splits(2), "2 parts";
+    fp8_in_two_slices = "fp8_rowwise 200x520x400", eight_bit(cooperative([128, 256], [2, 1])), "each stage added";
+    fp8_summed_fast = "fp8_rowwise_fast 200x264x400", eight_bit(ping_pong([128, 96], [1, 1])), "e4m3, ping-pong";
+    int8 = "int8_dequant 200x264x400", eight_bit(cooperative([256, 128], [1, 2])), "s32.s8.s8";
+    block_scales = "fp8_block_scaled 200x520x400", eight_bit(cooperative([128, 192], [1, 2])), "1 launch";
+    block_scales_swapped = "fp8_block_scaled 40x264x528", eight_bit(ping_pong([48, 64], [1, 1])).splits(2), "2 parts";
+    groups = "moe_swiglu 5e 520x528x136", ping_pong([128, 192], [1, 2]), "1 launch";
+    groups_in_a_tall_cluster = "grouped_gemm 3e 400x200x72", cooperative([48, 128], [2, 1]), "1 launch";
+    gathered_groups = "experts 5e 520x264x200", cooperative([256, 128], [1, 1]), "1 launch";
+    gathered_groups_in_turn = "experts 3e 400x200x328", ping_pong([64, 96], [2, 1]), "1 launch";
     split_under_gates = "swiglu 40x272x520", cooperative([128, 64], [1, 1]).splits(3), "3 parts";
     split_and_swapped_under_reductions = "cross_entropy 20x333x264", ping_pong([16, 64], [1, 2]).splits(2), "2 parts";
 }

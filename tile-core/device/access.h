@@ -20,10 +20,24 @@ TILE_DEVICE T load_if(bool inside, const T* address) {
     return value;
 }
 
+// Makes the next synchronisation fail.
+TILE_DEVICE void report(u32* fault) { *static_cast<volatile u32*>(fault) = 1; }
+
 // An index as a position, or -1. One past the end is reported, unless it belongs to padding.
 TILE_DEVICE i64 checked_index(i64 index, i64 extent, bool inside, u32* fault) {
-    if (index >= extent && inside) *static_cast<volatile u32*>(fault) = 1;
+    if (index >= extent && inside) report(fault);
     return u64(index) < u64(extent) ? index : -1;
+}
+
+// Calls `act(value)` with a constant, if `value` is one of the multiples of `STEP` between 0 and `END`. The empty
+// statements keep the compiler from merging the cases into selects or into an index.
+template <int END, int STEP, class Act>
+TILE_DEVICE void as_constant(int value, Act act) {
+    if constexpr (END > STEP) {
+        if (value != END - STEP) return as_constant<END - STEP, STEP>(value, act);
+        act(END - STEP);
+        asm volatile("" ::"n"(END));
+    }
 }
 
 // A value as the 32-bit words that shuffles and shared memory move.

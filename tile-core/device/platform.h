@@ -42,6 +42,15 @@ TILE_DEVICE To bit_cast(const From& from) {
     return Bits{from}.to;
 }
 
+template <bool SECOND, class First, class Second>
+struct Either {
+    using Type = First;
+};
+template <class First, class Second>
+struct Either<true, First, Second> {
+    using Type = Second;
+};
+
 template <class T>
 TILE_DEVICE constexpr T smaller(T a, T b) { return a < b ? a : b; }
 

@@ -25,13 +25,14 @@ struct Fold : Ops {
 };
 
 // Only one thread ever finds the position, so merging is a sum with zeros.
-template <class Ops>
+template <class Ops, class Position>
 struct Pick : Fold<Ops> {
     template <class Axis, int N>
     TILE_DEVICE void absorb(const typename Ops::Value* values, i64 first, i64 wanted) {
-        if (u64(wanted - first) > Axis::offset(N - 1)) return;
+        const Position offset = Position(wanted) - Position(first);
+        if (offset > Axis::offset(N - 1)) return;
         TILE_UNROLL for (int n = 0; n < N; ++n) {
-            if (int(wanted - first) == Axis::offset(n)) this->value = values[n];
+            if (int(offset) == Axis::offset(n)) this->value = values[n];
         }
     }
 };
@@ -43,20 +44,38 @@ struct ArgExtreme : Ops {
     Position position = NOWHERE;
     Value value = Ops::identity();
 
+    TILE_DEVICE static bool seeks_least() { return Ops::identity() > Value(0); }
+
     // Whether `a` is the extreme of the two, or as good as it; a NaN is beyond every number.
-    TILE_DEVICE static bool reaches(Value a, Value b) { return a != a || Ops::combine(a, b) == a; }
+    TILE_DEVICE static bool reaches(Value a, Value b) { return (a != a) | (seeks_least() ? a <= b : a >= b); }
+
+    // One comparison must find the extreme or, if that is a NaN, the NaNs. So a float is tested for not staying behind
+    // the extreme's neighbour, or behind the infinity that only a NaN passes.
+    TILE_DEVICE static Value just_short_of(Value extreme) {
+        if constexpr (is_wide_float<Value>) {
+            using Bits = typename Either<sizeof(Value) == 8, i32, i64>::Type;
+            const Bits bits = bit_cast<Bits>((seeks_least() ? extreme : -extreme) + Value(0));
+            const Value above = bit_cast<Value>(Bits(bits + (bits < 0 ? -1 : 1)));
+            return extreme != extreme ? -Ops::identity() : seeks_least() ? above : -above;
+        } else {
+            return extreme;
+        }
+    }
+
+    TILE_DEVICE static bool passes(Value value, Value bound) {
+        if constexpr (is_wide_float<Value>) return !(seeks_least() ? value >= bound : value <= bound);
+        else return value == bound;
+    }
 
     template <class Axis, int N>
     TILE_DEVICE void absorb(const Value* values, i64 first) {
         const Value extreme = combine_all<Ops, N>(values);
-        int offset = Axis::offset(N - 1);
-        if (extreme == extreme) {
-            TILE_UNROLL for (int n = N - 2; n >= 0; --n) offset = values[n] == extreme ? Axis::offset(n) : offset;
-        } else {
-            TILE_UNROLL for (int n = N - 2; n >= 0; --n) offset = values[n] != values[n] ? Axis::offset(n) : offset;
-        }
+        const Value bound = just_short_of(extreme);
+        int offset = 0;
+        TILE_UNROLL for (int n = N - 1; n >= 0; --n) offset = passes(values[n], bound) ? Axis::offset(n) : offset;
         // A thread meets its positions in ascending order, so a tie keeps the earlier one.
-        if (!reaches(value, extreme) || position == NOWHERE) value = extreme, position = Position(first) + offset;
+        const bool better = !reaches(value, extreme) | (position == NOWHERE);
+        value = better ? extreme : value, position = better ? Position(first) + offset : position;
     }
 
     TILE_DEVICE void merge(const ArgExtreme& other) {

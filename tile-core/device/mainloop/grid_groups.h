@@ -1,5 +1,6 @@
 // A grid's block whose rows lie within one group. The grid has a spare row of items for each group.
 #pragma once
+#include "access.h"
 #include "mainloop/grid.h"
 
 namespace tile {
@@ -18,7 +19,7 @@ struct GroupedGridBlock : GridBlock<Shape> {
         for (i64 group = 0; group <= groups; ++group) {
             const i64 wanted = group < groups ? i64(ends[group * stride]) : rows;
             const i64 end = wanted < start ? start : smaller(wanted, rows);
-            if (end != wanted && block_index() == 0 && thread_index() == 0) *static_cast<volatile u32*>(fault) = 1;
+            if (end != wanted && block_index() == 0 && thread_index() == 0) report(fault);
             if (skipped >= 0 && skipped < end - start) {
                 first_row = start + skipped, end_row = end, own_group = group < groups ? i32(group) : -1;
             }

@@ -9,10 +9,10 @@ namespace tile {
 template <class Config>
 TILE_DEVICE void init_barriers(u32 warp) {
     using Place = ClusterPlace<Config>;
-    constexpr u32 RELEASES = (Config::PING_PONG ? 4 : 8) * (Place::DOWN + Place::ACROSS - 1);
+    constexpr u32 RELEASES = (Config::PING_PONG ? 4 : 8) * Place::BLOCKS;
     if (warp == 0 && elect_one()) {
         TILE_UNROLL for (Stage<Config> stage; stage.parity == 0; stage.advance()) {
-            mbarrier_init(stage.filled(), 1);
+            mbarrier_init(stage.filled(), Config::GATHERS ? 1 + 128 : 1);
             mbarrier_init(stage.emptied(), RELEASES);
         }
         TILE_UNROLL for (u32 consumer = 0; consumer < 2; ++consumer) {
@@ -37,10 +37,11 @@ TILE_DEVICE void wgmma_main_loop(const Arguments& args, Epilogue epilogue) {
     init_barriers<Config>(warp);
     allow_next_launch();
     if (warp < 4) {
-        give_up_registers<24>();
-        if (warp == 0 && elect_one()) Producer<Config, Arguments>{args}.run();
+        if constexpr (Config::SHIFTS_REGISTERS) give_up_registers<Config::PRODUCER_REGISTERS>();
+        const bool drives_tma = warp == 0 && elect_one();
+        if (drives_tma || Config::GATHERS) Producer<Config, Arguments>{args, drives_tma}.run();
     } else {
-        take_registers<240>();
+        if constexpr (Config::SHIFTS_REGISTERS) take_registers<Config::CONSUMER_REGISTERS>();
         Consumer<Config, Arguments> consumer{args, warp - 4};
         wait_for_earlier_launches();
         epilogue(consumer);

@@ -1,9 +1,12 @@
-// The one thread that keeps the stages of the Hopper main loop full.
+// Keeps the stages of the Hopper main loop full. One thread does it, or the whole warpgroup if rows are gathered.
 #pragma once
 #include "mainloop/wgmma_stages.cuh"
 #include "ptx/launch.cuh"
 
 namespace tile {
+
+template <class Config>
+struct GatheredRows;
 
 template <class Config, class Arguments>
 struct Producer {
@@ -11,11 +14,12 @@ struct Producer {
     using Left = typename Config::Left;
     using Right = typename Config::Right;
     const Arguments& args;
+    const bool drives_tma;
     Stage<Config> stage;
     Work<Config> work;
 
     TILE_DEVICE void run() {
-        prefetch();
+        if constexpr (Config::HEAD_START) take_head_start();
         wait_for_earlier_launches();
         // Ping-pong consumers each walk an item of their own, so the tiles of two items alternate.
         const u32 step = Place::item_step(), run = Config::run(args);
@@ -24,39 +28,51 @@ struct Producer {
             for (u32 tile = 0; tile < run; ++tile) {
                 _Pragma("unroll 1") for (u32 walker = 0; walker < WALKERS; ++walker) {
                     Work<Config> walked = work;
-                    if (walker == 0 || walked.find(args, first + step)) load_tile(walked, run, tile);
+                    if (walker == 0 || walked.find(args, first + step)) load_tile(walked, walked.column(run, tile));
                 }
             }
         }
-        // Other blocks release stages through this one's barriers, so it must outlive their last release.
-        if constexpr (Place::BLOCKS > 1) {
-            for (int n = 0; n < Config::STAGES; ++n, stage.advance()) mbarrier_wait(stage.emptied(), stage.parity ^ 1);
+        // Other blocks release stages through this one's barriers, and a gathering thread's copies are its own, so it
+        // must outlive the last release.
+        if constexpr (Place::BLOCKS > 1 || Config::GATHERS) {
+            _Pragma("unroll 1") for (int n = 0; n < Config::STAGES; ++n, stage.advance()) stage.wait_until_emptied();
         }
     }
 
-    // Starts the first stages on their way to L2 while the kernel before this one finishes.
-    TILE_DEVICE void prefetch() {
+    // Sends the first stages to L2 while the kernel before this one ends. The blocks that want the same take turns.
+    TILE_DEVICE void take_head_start() {
         work.find(args, Place::first_item());
-        Config::for_each_product(args, [&](u32 depth_tiles, auto left, auto right) {
-            _Pragma("unroll 1") for (u32 k = 0; k < smaller<u32>(depth_tiles, Config::STAGES); ++k) {
-                const auto fetch = [](const TensorMap* map, auto corner, u32) { tma_prefetch(map, corner); };
-                const u32 depth = work.depth_part() * depth_tiles + k;
-                own_boxes<Left, Place::ACROSS>(left, Place::column(), work, work.row(), depth, fetch);
-                own_boxes<Right, Place::DOWN>(right, Place::row(), work, work.column(Config::run(args), 0), depth, fetch);
+        const auto fetch = [](const TensorMap* map, auto corner, u32) { tma_prefetch(map, corner); };
+        Config::for_each_product(args, [&](u32, auto left, auto right) {
+            const auto [stages, left_turns, right_turns] = args.head_start;
+            _Pragma("unroll 1") for (u32 k = work.item.column & (left_turns - 1); left_turns && k < stages; k += left_turns) {
+                own_boxes<Left, Place::ACROSS>(left, Place::column(), work, work.row(), args.rows, k, fetch);
+            }
+            _Pragma("unroll 1") for (u32 k = work.item.row & (right_turns - 1); right_turns && k < stages; k += right_turns) {
+                own_boxes<Right, Place::DOWN>(right, Place::row(), work, work.column(Config::run(args), 0), args.columns, k, fetch);
             }
         });
     }
 
-    TILE_DEVICE void load_tile(const Work<Config>& work, u32 run, u32 tile) {
+    TILE_DEVICE void load_tile(const Work<Config>& work, i32 column) {
+        const u32 value_bytes = (Config::GATHERS ? 0 : Left::arriving(i32(args.rows) - work.row())) + Right::arriving(i32(args.columns) - column);
+        const auto gathered = [&] {
+            if constexpr (Config::GATHERS) return GatheredRows<Config>(args, work);
+            else return 0;
+        }();
         Config::for_each_product(args, [&](u32 depth_tiles, auto left, auto right) {
-            const u32 first = work.depth_part() * depth_tiles;
+            const u32 first = work.depth_part(args) * depth_tiles;
             _Pragma("unroll 1") for (u32 k = first; k < first + depth_tiles; ++k, stage.advance()) {
-                mbarrier_wait(stage.emptied(), stage.parity ^ 1);
-                mbarrier_arrive_expecting(stage.filled(), brings_positions(k) ? stage.BYTES : Left::VALUE_BYTES + Right::VALUE_BYTES);
-                own_boxes<Left, Place::ACROSS>(left, Place::column(), work, work.row(), k,
-                                               copy<Place::ACROSS>(stage.left(), Place::same_row()));
-                own_boxes<Right, Place::DOWN>(right, Place::row(), work, work.column(run, tile), k,
-                                              copy<Place::DOWN>(stage.right(), Place::same_column()));
+                stage.wait_until_emptied();
+                if (drives_tma) {
+                    const u32 positions = brings_positions(k) ? Left::POSITION_BYTES + Right::POSITION_BYTES : 0;
+                    mbarrier_arrive_expecting(stage.filled(), value_bytes + positions);
+                    own_boxes<Left, Place::ACROSS>(left, Place::column(), work, work.row(), args.rows, k,
+                                                   copy<Place::ACROSS>(stage.left(), Place::same_row()));
+                    own_boxes<Right, Place::DOWN>(right, Place::row(), work, column, args.columns, k,
+                                                  copy<Place::DOWN>(stage.right(), Place::same_column()));
+                }
+                if constexpr (Config::GATHERS) gathered.copy(args, k, stage.left(), stage.filled());
             }
         });
     }
@@ -74,14 +90,19 @@ struct Producer {
 
     // Calls `move(map, corner, offset)` for this block's share of the boxes of an operand that `SHARERS` blocks use.
     template <class Operand, u32 SHARERS, class Parts, class Move>
-    TILE_DEVICE static void own_boxes(Parts parts, u32 sharer, const Work<Config>& work, i32 first, u32 k, Move move) {
+    TILE_DEVICE static void own_boxes(Parts parts, u32 sharer, const Work<Config>& work, i32 first, i32 end, u32 k, Move move) {
         constexpr int BOXES = Operand::EXTENT / Operand::BOX;
         const i32 depth = k * Config::DEPTH / (Operand::SPARSE ? 2 : 1);
         parts([&](int part, auto tensor) {
             const auto move_box = [&](i32 offset) {
                 const i32 position = first + offset, line = part * Operand::EXTENT + offset;
                 const u32* batch = work.item.batch;
-                move(tensor.map, Operand::K_MAJOR ? tensor.corner(depth, position, batch) : tensor.corner(position, depth, batch),
+                const TensorMap* map = tensor.map;
+                if constexpr (Operand::TRIMMED) {
+                    if (position >= end) return;
+                    if (position + Operand::BOX > end) map = tensor.last.map;
+                }
+                move(map, Operand::K_MAJOR ? tensor.corner(depth, position, batch) : tensor.corner(position, depth, batch),
                      line * Operand::LINE_BYTES);
                 if constexpr (Operand::SPARSE) {
                     const auto corner = tensor.corner(tensor.first_position + depth / 4, position, batch);

@@ -15,6 +15,11 @@ TILE_DEVICE void copy_async(u32 to, const void* from, u32 source_bytes) {
     else TILE_COPY("ca");
 }
 
+// Arrives at an mbarrier, whose count includes it, once this thread's copies so far have landed.
+TILE_DEVICE void arrive_after_copies(u32 barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 // Closes a group of this thread's copies.
 TILE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

@@ -42,10 +42,14 @@ TILE_DEVICE void tma_multicast(const TensorMap* map, Corner<RANK> corner, u32 de
     TILE_TMA(TILE_MULTICAST, "], [%2], %3;", "l"(map), "r"(destination), "r"(barrier), "h"(blocks))
 }
 
-#define TILE_STORE(rank) "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group [%0, "
+// What `streams` is the first to leave L2.
+#define TILE_STORE(rank) "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group.L2::cache_hint [%0, "
 template <int RANK>
-TILE_DEVICE void tma_store(const TensorMap* map, Corner<RANK> corner, u32 source) {
-    TILE_TMA(TILE_STORE, "], [%1];", "l"(map), "r"(source), "n"(0), "n"(0))
+TILE_DEVICE void tma_store(const TensorMap* map, Corner<RANK> corner, u32 source, bool streams) {
+    u64 first, normal;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    TILE_TMA(TILE_STORE, "], [%1], %2;", "l"(map), "r"(source), "l"(streams ? first : normal), "n"(0))
 }
 
 // Brings a box into L2. It changes no value, so it may run ahead of earlier kernels' writes.

@@ -21,10 +21,6 @@ TILE_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;
 template <int PENDING>
 TILE_DEVICE void wgmma_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory"); }
 
-// Keeps the compiler from reading an accumulator before the `wgmma_wait` that precedes this.
-TILE_DEVICE void wgmma_settle(f32& value) { asm volatile("" : "+f"(value)::"memory"); }
-TILE_DEVICE void wgmma_settle(i32& value) { asm volatile("" : "+r"(value)::"memory"); }
-
 // Changes the registers of each thread in the warpgroup.
 template <int REGISTERS>
 TILE_DEVICE void give_up_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS)); }

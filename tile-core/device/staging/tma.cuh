@@ -10,10 +10,12 @@ namespace tile {
 template <int SLOTS, u32 SLOT_BYTES>
 struct OutputRing {
     u8* slots;
+    const bool streams;  // whether the outputs are too large to stay in L2 for whoever reads them next
     u32 next = 0;
 
     template <class Block>
-    TILE_DEVICE OutputRing(const Block& block) : slots(block.staging_area() + block.consumer_warp * SLOTS * SLOT_BYTES) {}
+    TILE_DEVICE OutputRing(const Block& block, bool streams)
+        : slots(block.staging_area() + block.consumer_warp * SLOTS * SLOT_BYTES), streams(streams) {}
 
     template <class Box, class Fragment>
     TILE_DEVICE Box fill(u32 lane, const Fragment& fragment) {
@@ -31,7 +33,7 @@ struct OutputRing {
         fence_async_proxy();
         sync_warp();
         if (elect_one()) {
-            tma_store(tensor.map, tensor.corner(column, row, batch), shared_address(box.bytes));
+            tma_store(tensor.map, tensor.corner(column, row, batch), shared_address(box.bytes), streams);
             tma_commit();
         }
     }
@@ -66,17 +68,22 @@ struct InputRing {
             TILE_UNROLL for (int slot = 0; slot < SLOTS; ++slot) mbarrier_init(barriers + 8 * slot, 1);
             fence_async_proxy();
         }
+        sync_warp();
     }
 
-    // Fills the ring, and sends the rest of the tile to L2, so that refills are quick.
+    // Asks for one step in each stage of the product: into the ring while it has room, and then into L2, so that refills
+    // are quick. Asking for all at once would hold up the operands behind them.
     template <class Block>
-    TILE_DEVICE void start(const Block& block) const {
-        sync_warp();
-        if (!elect_one()) return;
-        TILE_UNROLL for (int step = 0; step < STEPS; ++step) {
-            if (step < SLOTS) request(block, step);
-            else if (CYCLE == 0 || step / DOWN * Box::COLUMNS < CYCLE) tma_prefetch(tensor.map, corner(block, step));
-        }
+    TILE_DEVICE void fetch(const Block& block, u32 step) const {
+        if (step >= STEPS || !elect_one()) return;
+        if (step < SLOTS) request(block, step);
+        else if (CYCLE == 0) tma_prefetch(tensor.map, corner(block, step));
+    }
+
+    // Fills what a product of few stages has left empty.
+    template <class Block>
+    TILE_DEVICE void fill(const Block& block, u32 stages) const {
+        _Pragma("unroll 1") for (u32 step = stages; step < SLOTS; ++step) fetch(block, step);
     }
 
     template <class Block, class Fragment>
@@ -85,10 +92,10 @@ struct InputRing {
         mbarrier_wait(barriers + 8 * slot, parities >> slot & 1);
         parities ^= 1 << slot;
         Box{slots + slot * Box::BYTES, block.lane}.read(fragment);
-        if (step + SLOTS < STEPS) {
-            sync_warp();
-            if (elect_one()) request(block, step + SLOTS);
-        }
+        // TMA would overtake reads that are still under way.
+        fence_async_proxy();
+        sync_warp();
+        if (step + SLOTS < STEPS && elect_one()) request(block, step + SLOTS);
     }
 
     // A warp's boxes touch along B, and are a band apart along A.

@@ -91,8 +91,8 @@ impl<'a> KernelBuilder<'a> {
     }
 
     /// Passes a TMA descriptor.
-    pub fn pass_tensor_map(&mut self, map: TensorMap) -> String {
-        let name = format!("{}_map", self.buffer_name(map.buffer));
+    pub fn pass_tensor_map(&mut self, name: &str, map: TensorMap) -> String {
+        let name = format!("{}_{name}", self.buffer_name(map.buffer));
         self.pass(&name, "TensorMap", Argument::TensorMap(map), 128, 64)
     }
 

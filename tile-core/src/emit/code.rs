@@ -21,6 +21,10 @@ impl Code {
         self.0.extend([lines, "\n"]);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Appends other code.
     pub fn append(&mut self, other: &Self) {
         self.0.push_str(&other.0);

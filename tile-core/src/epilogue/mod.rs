@@ -39,6 +39,13 @@ pub trait Transfers {
     /// The code for one tensor, or `None` to have it moved an element at a time, which suits any access.
     fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer>;
 
+    /// Whether the steps along the columns are to be a real loop. That makes a long epilogue much shorter to compile
+    /// and to fetch, and costs a move for each accumulator. It needs [`Phases::can_loop`], and accumulators that can
+    /// be assigned to.
+    fn loops(&self) -> bool {
+        false
+    }
+
     /// Code of the main loop's own, which follows that of the tensors at each place but the steps.
     fn own_code(&self) -> Transfer {
         Transfer::default()
@@ -75,6 +82,8 @@ pub struct Transfer {
     pub setup: Code,
     /// For each tile, before its products.
     pub before_product: Code,
+    /// For each `u32` `stage` of a tile's products, where `Block::multiply` takes a function for that.
+    pub during_product: Code,
     /// For each tile, after its products.
     pub after_product: Code,
     /// Fills or drains the fragment for the step that starts at `i0`, `j0`. Steps go down the rows, then across the

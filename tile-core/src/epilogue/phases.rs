@@ -79,6 +79,7 @@ impl<'a> Phases<'a> {
         for id in program.ids() {
             phases.classify(id)?;
         }
+        phases.postpone();
         phases.fill_sweeps();
         Ok(phases)
     }
@@ -106,6 +107,20 @@ impl<'a> Phases<'a> {
         self.spans.push(span);
         self.levels.push(level);
         Ok(())
+    }
+
+    /// Moves what is only needed after a walk to there, so that it holds no register during it.
+    fn postpone(&mut self) {
+        let program = self.program;
+        let is_late = |id: ValueId| self.levels[id.0] == AFTER_WALK;
+        let folded = program.reductions().flat_map(|(id, _)| program[id].op.operands());
+        let stored = program.stores.iter().filter(|store| !store.values().any(is_late)).flat_map(Store::values);
+        let early = program.needed_by(folded.chain(stored));
+        for id in program.ids().filter(|id| !early[id.0] && self.spans[id.0].columns == Grain::Whole) {
+            if self.levels[id.0] == 0 {
+                self.levels[id.0] = AFTER_WALK;
+            }
+        }
     }
 
     fn widened(&self, span: Span) -> Span {
@@ -150,6 +165,11 @@ impl<'a> Phases<'a> {
             }
         }
         self.sweep(roots.iter().map(|&(level, _)| level).max().unwrap_or(0));
+
+        // A pick leaves its input as it is, so that what follows it can mask that in place.
+        let picks =
+            |id: &ValueId| matches!(&self.program[*id].op, ValueOp::Reduce(reduce) if reduce.position.is_some());
+        self.sweeps.iter_mut().for_each(|sweep| sweep.reductions.sort_by_key(|id| !picks(id)));
 
         let costly = self.costly();
         let mut first_sweep: Vec<Option<usize>> = vec![None; costly.len()];
@@ -306,6 +326,18 @@ impl<'a> Phases<'a> {
             used.into_iter().map(registers).sum()
         };
         self.sweeps.iter().map(during).max().unwrap_or(0)
+    }
+
+    /// The registers that each column of a step needs beside its accumulators: a reduction folds a copy, and a
+    /// 64-bit value does not fit in place.
+    pub fn step_words(&self) -> u32 {
+        let is_wide = |id: ValueId| self.is_fine(id) && self.program[id].element.bytes() == 8;
+        u32::from(self.program.reductions().next().is_some()) + 2 * u32::from(self.program.ids().any(is_wide))
+    }
+
+    /// Whether nothing but the accumulators is held in registers by column, so that columns need not be unrolled.
+    pub fn can_loop(&self) -> bool {
+        self.sweeps.len() == 1 && self.spans.iter().all(|span| matches!(span.columns, Grain::Whole | Grain::EACH))
     }
 
     /// The number of passes over the fragment.

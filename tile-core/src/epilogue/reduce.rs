@@ -141,8 +141,9 @@ impl Phases<'_> {
             code.line(&function("exponential", ScalarOp::Exp, &[(element, "a")]));
             code.line(&function("logarithm", ScalarOp::Ln, &[(element, "a")]));
         }
+        let has_position = kind == Reduction::Pick || kind.extreme().is_some();
         let position =
-            kind.extreme().map(|_| format!(", u{}", 8 * position_type(self.program).bytes())).unwrap_or_default();
+            if has_position { format!(", u{}", 8 * position_type(self.program).bytes()) } else { String::new() };
         emit!(code, "}};\nusing State{0} = {state}<Operations{0}{position}>;", id.0);
         emit!(code, "static_assert(sizeof(State{}) == {});\n", id.0, state_bytes(self.program, self.reduce(id)));
         code
@@ -182,7 +183,8 @@ impl Phases<'_> {
         let wanted = reduce.position.map(|position| format!(", {}", self.at(position))).unwrap_or_default();
         emit!(parts.before_step, "{element} folded{number}[{rows}][{columns}];");
         emit!(parts.element, "folded{number}[di][dj] = {input};");
-        if self.pads_columns {
+        // A pick never wants a column of padding.
+        if self.pads_columns && reduce.kind != Reduction::Pick {
             emit!(code, "mask_padding<Columns, State{number}>(folded{number}, j0, columns_left);");
         }
         code.unrolled("di", rows, 1);

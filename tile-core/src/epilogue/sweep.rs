@@ -47,7 +47,12 @@ impl Sweeper<'_, '_> {
             self.store(position, &phases.program.stores[position], &mut parts);
         }
 
-        code.unrolled("j0", columns, step[1]);
+        if self.transfers.loops() {
+            emit!(code, "_Pragma(\"unroll 1\") for (int j0 = 0; j0 < {columns}; j0 += {}) {{", step[1]);
+            self.emit_next_columns(&mut parts.after_columns);
+        } else {
+            code.unrolled("j0", columns, step[1]);
+        }
         code.append(&parts.before_columns);
         code.unrolled("i0", rows, step[0]);
         code.append(&parts.before_step);
@@ -56,6 +61,18 @@ impl Sweeper<'_, '_> {
         code.close(1);
         code.append(&parts.after_columns);
         code.close(1);
+    }
+
+    /// Registers cannot be indexed, so a loop works on the first step's, and moves the next step's there.
+    fn emit_next_columns(&self, code: &mut Code) {
+        let (layout, [_, step]) = (&self.phases.layout, self.transfers.step());
+        emit!(code, "as_constant<{}, {step}>(j0 + {step}, [&](int next) {{", layout.columns.registers());
+        code.unrolled("n", self.phases.program.accumulators.len() as u32, 1);
+        code.unrolled("i", layout.rows.registers(), 1);
+        code.unrolled("dj", step, 1);
+        emit!(code, "product.at(n, i, dj) = product.at(n, i, next + dj);");
+        code.close(3);
+        emit!(code, "}});");
     }
 
     fn for_each_element(&self, body: &Code, code: &mut Code) {
@@ -71,6 +88,9 @@ impl Sweeper<'_, '_> {
         let value = &self.phases.program[id];
         if self.phases.is_recalled(id, sweep) {
             return format!("kept{}[i][j]", id.0);
+        }
+        if let (ValueOp::Accumulator(position), true) = (&value.op, self.transfers.loops()) {
+            return format!("product.at({position}, i, dj)");
         }
         if let ValueOp::Load(access) = &value.op
             && self.phases.is_transferable(access)

@@ -46,6 +46,13 @@ impl Phases<'_> {
             ValueOp::Constant(number) => number.device_literal(),
             ValueOp::Extent(extent) => builder.pass_size(&format!("extent{}", id.0), *extent),
             ValueOp::Number(position) => builder.pass_number(*position),
+            // Saying that a coordinate fits in 32 bits lets the compiler compare it in one instruction.
+            ValueOp::Coordinate(coordinate)
+                if self.program.domain.rows.max(self.program.domain.columns) < 1 << 30
+                    && matches!(coordinate.source, Source::Row | Source::Column) =>
+            {
+                format!("i64(i32({}))", self.coordinate(coordinate))
+            }
             ValueOp::Coordinate(coordinate) => self.coordinate(coordinate),
             ValueOp::Load(access) => {
                 format!("load_if({}, {})", all(&self.reachable(access, span)), self.pointer(access, builder))

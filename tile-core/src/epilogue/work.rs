@@ -47,15 +47,29 @@ pub fn emit(phases: &Phases, transfers: &mut dyn Transfers, builder: &mut Kernel
     emit!(code, "[[maybe_unused]] const i64 column = block.column() + thread_column;");
     emit!(code, "[[maybe_unused]] const int columns_left = distance(column, args.columns);");
     each_transfer(&mut code, |transfer| &transfer.before_product);
-    if !program.accumulators.is_empty() {
-        emit!(code, "const auto product = block.multiply();");
+    let mut meanwhile = Code::default();
+    each_transfer(&mut meanwhile, |transfer| &transfer.during_product);
+    if !meanwhile.is_empty() {
+        emit!(code, "auto product = block.multiply([&](u32 stage) {{");
+        code.append(&meanwhile);
+        emit!(code, "}});");
+    } else if !program.accumulators.is_empty() {
+        emit!(code, "auto product = block.multiply();");
     }
     each_transfer(&mut code, |transfer| &transfer.after_product);
     code.append(&sweeps);
     code.line(if walks { "} while (block.next_tile());" } else { "}" });
 
-    phases.emit_merges(AFTER_WALK, builder, &mut code);
-    phases.emit_coarse(|level, _| level == AFTER_WALK, builder, &mut code);
+    if phases.levels.contains(&AFTER_WALK) {
+        // Otherwise the compiler works these addresses out first, and holds them throughout.
+        emit!(
+            code,
+            "{{\nconst i64 row = block.row() + opaque(thread_row);\nconst int rows_left = distance(row, {row_end});"
+        );
+        phases.emit_merges(AFTER_WALK, builder, &mut code);
+        phases.emit_coarse(|level, _| level == AFTER_WALK, builder, &mut code);
+        code.close(1);
+    }
     code.close(1);
     each_transfer(&mut code, |transfer| &transfer.teardown);
     code.close(1);

@@ -47,6 +47,12 @@ impl Planner<'_> {
         if !program.accumulators.is_empty() && multistage::accepts(&program, self.problem, &pipeline) {
             return multistage::plan(self, &program);
         }
+        if let Some(selection) = pipeline.mma {
+            multistage::check_pinned(selection, &program, self.problem)?;
+        }
+        if self.problem.target == Target::Sm90 && !program.accumulators.is_empty() && hopper::accepts(&program) {
+            return hopper::plan(self, &program);
+        }
         if program.products().any(|product| product.scales != [None, None]) {
             return Ok(Outcome::replaced_by(program.unscaled(self.workspace)?));
         }
@@ -60,12 +66,6 @@ impl Planner<'_> {
             } else {
                 self.plan_simt(&program)
             };
-        }
-        if let Some(selection) = pipeline.mma {
-            multistage::check_pinned(selection, &program, self.problem)?;
-        }
-        if self.problem.target == Target::Sm90 && !program.accumulators.is_empty() && hopper::accepts(&program) {
-            return hopper::plan(self, &program);
         }
         if program.operands().any(Access::is_sparse) {
             return Ok(Outcome::replaced_by(program.densified(self.workspace)?));

@@ -125,15 +125,20 @@ pub(super) struct EpilogueCost {
     pub instructions: f64,
     /// Bytes of device memory.
     pub bytes: f64,
+    /// Those of them that are loaded, and stored.
+    pub loaded_bytes: f64,
+    pub stored_bytes: f64,
 }
 
 impl EpilogueCost {
     pub fn of(program: &Program) -> Self {
-        let (spans, accesses) =
-            (program.spans(), program.loads().chain(program.stores.iter().map(|store| &store.access)));
-        let bytes: usize =
-            accesses.filter(|access| access.span(&spans) == Span::FULL).map(|access| access.element.bytes()).sum();
-        Self { instructions: instructions(program, &spans) + 0.5 * bytes as f64, bytes: bytes as f64 }
+        let spans = program.spans();
+        let size =
+            |access: &Access| if access.span(&spans) == Span::FULL { access.element.bytes() as f64 } else { 0.0 };
+        let loaded_bytes: f64 = program.loads().map(size).sum();
+        let stored_bytes: f64 = program.stores.iter().map(|store| size(&store.access)).sum();
+        let bytes = loaded_bytes + stored_bytes;
+        Self { instructions: instructions(program, &spans) + 0.5 * bytes, bytes, loaded_bytes, stored_bytes }
     }
 }
 

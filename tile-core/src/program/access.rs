@@ -129,6 +129,17 @@ impl Access {
         self.terms.iter().all(|term| term.coordinate.steps.is_empty() && term.coordinate.value().is_none())
     }
 
+    /// This access with `new` wherever it had `old`.
+    pub(crate) fn with_source(&self, old: Source, new: Source) -> Self {
+        let mut access = self.clone();
+        access
+            .terms
+            .iter_mut()
+            .filter(|term| term.coordinate.source == old)
+            .for_each(|term| term.coordinate.source = new);
+        access
+    }
+
     /// The stride of the terms that are `source` unchanged; 0 where there is none.
     pub fn stride(&self, source: Source) -> usize {
         let plain = |term: &&Term| term.coordinate.source == source && term.coordinate.steps.is_empty();

@@ -31,6 +31,8 @@ impl Workspace {
     pub const ALIGNMENT: usize = 256;
     /// Rows are padded to this many bytes, so that the widest loads and TMA can always be used.
     const ROW_ALIGNMENT: usize = 16;
+    /// Long rows are padded to whole lines of L2, which serves those up to twice as fast.
+    const LINE: usize = 128;
 
     /// Adds a temporary with these dimensions, outermost first, and returns the access that addresses it by them.
     pub fn allocate(
@@ -45,7 +47,8 @@ impl Workspace {
         let mut stride = 1_usize;
         for &(source, extent) in dimensions.iter().rev() {
             terms.insert(0, Term { coordinate: source.into(), stride });
-            let padding = if stride == 1 && extent > 1 { Self::ROW_ALIGNMENT / element.bytes() } else { 1 };
+            let alignment = if extent >= 2 * Self::LINE { Self::LINE } else { Self::ROW_ALIGNMENT };
+            let padding = if stride == 1 && extent > 1 { alignment / element.bytes() } else { 1 };
             stride =
                 extent.checked_next_multiple_of(padding).and_then(|n| n.checked_mul(stride)).ok_or_else(too_large)?;
         }

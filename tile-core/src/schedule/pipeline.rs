@@ -25,6 +25,8 @@ pub struct Pipeline {
     /// The most parts that Hopper splits K into. It stays whole for a sum of products, or if the epilogue needs more
     /// than 128 columns of a row at once.
     pub splits: Option<u32>,
+    /// The order of Hopper's tiles: bands this many clusters wide, across the rows (0) or the columns (1).
+    pub band: Option<(usize, u32)>,
     /// The thread map of a kernel with no product.
     pub iterator: Option<ThreadMap>,
     /// Whether this pins a [`BatchedTransposePipeline`](crate::transpose::BatchedTransposePipeline), whose tile is
@@ -65,6 +67,7 @@ impl Pipeline {
             consumers: None,
             swapped: None,
             splits: None,
+            band: None,
             iterator: None,
             transpose: false,
             pad: None,
@@ -106,6 +109,16 @@ impl Pipeline {
     /// Fixes the most parts that K is split into.
     pub const fn splits(self, splits: u32) -> Self {
         Self { splits: Some(splits), ..self }
+    }
+
+    /// Fixes that tiles are taken in bands of this many rows of clusters, each finished before the next.
+    pub const fn band_rows(self, clusters: u32) -> Self {
+        Self { band: Some((0, clusters)), ..self }
+    }
+
+    /// Fixes that tiles are taken in bands of this many columns of clusters.
+    pub const fn band_columns(self, clusters: u32) -> Self {
+        Self { band: Some((1, clusters)), ..self }
     }
 
     /// Fixes the thread map.
@@ -153,6 +166,7 @@ impl Pipeline {
                 require!(self.cluster.is_none(), Cluster, "only Sm90 has clusters");
                 require!(self.consumers.is_none(), Consumers, "only Sm90 has consumer warpgroups");
                 require!(self.swapped.is_none(), Swapped, "only Sm90 takes `swapped`");
+                require!(self.band.is_none(), Band, "only Sm90 takes a band");
                 require!(self.splits.is_none(), Splits, "only Sm90 splits K");
                 if let Some(target) = target { multistage::check_pipeline(self, target) } else { Ok(()) }
             }

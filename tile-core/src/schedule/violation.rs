@@ -15,6 +15,7 @@ pub enum Key {
     Consumers,
     Swapped,
     Splits,
+    Band,
     Iterator,
     Pad,
     Threads,

@@ -51,7 +51,7 @@ void tma_load(const void* map, Corner<RANK> corner, u32 destination, u32 barrier
     tma_multicast(map, corner, destination, barrier, 1 << cluster_rank());
 }
 template <int RANK>
-void tma_store(const void* map, Corner<RANK> corner, u32 source) { emulator::store_box(map, corner.at, RANK, source); }
+void tma_store(const void* map, Corner<RANK> corner, u32 source, bool) { emulator::store_box(map, corner.at, RANK, source); }
 template <int RANK>
 void tma_prefetch(const void* map, Corner<RANK> corner) { tma_multicast(map, corner, 0, 0, 0); }
 inline void tma_prefetch_map(const void*) {}
@@ -62,8 +62,7 @@ void tma_wait_read() { emulator::wait_for_boxes(PENDING); }
 using emulator::wgmma_fence, emulator::wgmma_commit;
 template <int PENDING>
 void wgmma_wait() { emulator::wait_for_wgmma(PENDING); }
-template <class T>
-void wgmma_settle(T&) {}
+inline void arrive_after_copies(u32 barrier) { commit_copies(), wait_for_copies<0>(), mbarrier_arrive(barrier); }
 template <int REGISTERS>
 void give_up_registers() {}
 template <int REGISTERS>

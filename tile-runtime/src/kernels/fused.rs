@@ -134,7 +134,8 @@ pub fn nearest_centroid<T: Float, M: Dim, N: Dim, K: Dim>(
     norms: In<T::Compute, (N,)>,
     nearest: Out<i64, (M,)>,
 ) {
-    nearest.store((mma(x, centroids.t()) * T::Compute::from_f64(-2.0) + norms).row_argmin());
+    // Half the distance has the same order, and takes one instruction for each element.
+    nearest.store((norms * T::Compute::from_f64(0.5) - mma(x, centroids.t())).row_argmin());
 }
 
 /// The Gaussian kernel `exp(-gamma * |x[m] - y[n]|²)`, given the squared lengths of the rows of `x` and of `y`.

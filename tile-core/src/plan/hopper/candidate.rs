@@ -10,10 +10,12 @@ use crate::schedule::hopper::{BARRIER_BYTES, MAX_CLUSTER, MAX_STAGES, Schedule, 
 use crate::schedule::{Consumers, Key, Pipeline, Violation, require};
 use crate::target::Limits;
 
-/// The registers that a consumer thread has, less those that hold its place in the work and in the stages.
-const FREE_REGISTERS: u32 = 240 - 22;
+/// The registers that hold a consumer thread's place in the work and in the stages.
+const BOOKKEEPING_REGISTERS: u32 = 22;
 /// Operands in flight beyond this gain nothing, so the rest of shared memory goes to the epilogue.
 const ENOUGH_STAGE_BYTES: u32 = 200 << 10;
+/// The instructions beyond which an epilogue takes too long to compile unrolled.
+const LONG_EPILOGUE: f64 = 900.0;
 const CLUSTERS: [[u32; 2]; 6] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4]];
 
 /// A valid tile, with all that follows from it.
@@ -29,8 +31,13 @@ pub struct Candidate {
     pub staging: Staging,
     /// The shared memory through which one tile's reductions are combined.
     pub exchange_bytes: u32,
-    /// Whether the epilogue is likely to run out of registers.
+    /// The registers that a consumer thread is likely to need, and whether it has too few.
+    pub registers: u32,
     pub spills: bool,
+    /// Whether the epilogue needs the accumulators' registers for other values.
+    pub clears: bool,
+    /// Whether its steps along the columns are a real loop.
+    pub loops: bool,
 }
 
 impl Candidate {
@@ -55,6 +62,11 @@ pub struct Search<'a> {
 impl Search<'_> {
     pub fn coverage(&self) -> Coverage {
         if self.reach.over_columns && !self.reach.holds_rows { Coverage::Walk } else { Coverage::Tile }
+    }
+
+    /// The registers of each producer thread and of each consumer thread, which together fill a multiprocessor.
+    pub fn registers(&self) -> [u32; 2] {
+        if self.operands.gathers || self.program.groups.is_some() { [40, 232] } else { [24, 240] }
     }
 
     /// The candidates that agree with the pipeline. With none, the error is the first rule that one broke, unless some
@@ -112,11 +124,28 @@ impl Search<'_> {
 
         let (exchange_bytes, held) = (phases.exchange_bytes(), phases.fragment_registers() + phases.coarse_registers());
         let summing = schedule.registers() + phases.coarse_registers();
+        // A looped epilogue is a little slower, which only a product of some length hides.
+        let is_long = f64::from(layout.registers()) * self.epilogue.instructions > LONG_EPILOGUE;
+        let may_loop = is_long && phases.can_loop() && !schedule.swapped && self.operands.stages_per_tile() > 2;
         let stagings = [16, 32, 64].into_iter().filter_map(|width| Staging::new(&phases, &schedule, extents, width));
         let options = stagings.map(|staging| {
-            let spills = summing.max(held + staging.registers()) > FREE_REGISTERS;
+            let temporaries = staging.registers() + staging.width / 4 * phases.step_words();
+            let registers = summing.max(held + temporaries) + BOOKKEEPING_REGISTERS;
+            let (spills, loops) = (registers > self.registers()[1], may_loop && extents[1] > staging.width);
+            let clears = registers + phases.fragment_registers() / 2 > self.registers()[1] || phases.sweep_count() > 1;
             let (clusters, layout) = (clusters.clone(), layout.clone());
-            let mut candidate = Candidate { schedule, clusters, extents, layout, staging, exchange_bytes, spills };
+            let mut candidate = Candidate {
+                schedule,
+                clusters,
+                extents,
+                layout,
+                staging,
+                exchange_bytes,
+                registers,
+                spills,
+                clears,
+                loops,
+            };
             let room = self.limits.shared_bytes.saturating_sub(BARRIER_BYTES + candidate.epilogue_bytes());
             candidate.schedule.stages = (room.min(ENOUGH_STAGE_BYTES) / schedule.stage_bytes()).min(MAX_STAGES);
             candidate
@@ -150,6 +179,10 @@ impl Search<'_> {
             None if self.reach.holds_rows => vec![[1, across], [2, across]],
             None => CLUSTERS.into(),
         };
+        // Blocks gather their own rows, so those side by side would share nothing.
+        clusters.retain(|cluster| {
+            !self.operands.gathers || cluster[1] == 1 || self.reach.holds_rows || self.pipeline.cluster.is_some()
+        });
         clusters.retain(|&cluster| runs(cluster) && (!self.reach.holds_rows || cluster[1] >= across));
         Ok(clusters)
     }

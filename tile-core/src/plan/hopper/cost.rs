@@ -1,87 +1,197 @@
-//! Predicts how long a schedule takes, in cycles of the multiprocessor clock.
+//! Predicts how long a schedule takes, in nanoseconds.
+//!
+//! Each constant has a physical meaning, but its value is a least-squares fit to about a thousand timings of varied
+//! shapes and schedules on an H100, which the model meets to 10%.
 
 use super::deal::{Deal, Variant};
 use crate::epilogue::Coverage;
 use crate::schedule::Consumers;
 use crate::schedule::hopper::WGMMA_ROWS;
 
-/// The bytes a cycle that all multiprocessors together get from L2, and that one can take in.
-const L2_BYTES_PER_CYCLE: f64 = 4600.0;
-const INTAKE_BYTES_PER_CYCLE: f64 = 60.0;
-/// The bytes a cycle that device memory moves.
-const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
-/// The cycles from a copy's issue until its stage is full.
-const LOAD_LATENCY: f64 = 1100.0;
-/// The issue slots that each step of an epilogue spends on its boxes and barriers.
-const STEP_INSTRUCTIONS: f64 = 40.0;
-/// The cycles that a second, small launch adds.
-const FINISHING: f64 = 3500.0;
+/// A cycle of the tensor cores, and one of shared memory as wgmma reads it.
+const TENSOR_CYCLE: f64 = 0.531;
+const SHARED_CYCLE: f64 = 0.676;
+/// The same at the card's power limit, when all its multiprocessors are busy; and the time that a fetched byte costs then.
+const POWERED_TENSOR_CYCLE: f64 = 0.499;
+const POWERED_SHARED_CYCLE: f64 = 0.0218;
+const POWERED_BYTE: f64 = 1.67e-5;
+/// A byte that one block asks TMA for, and one that it writes.
+const REQUESTED_BYTE: f64 = 0.0055;
+const WRITTEN_BYTE: f64 = 0.0231;
+/// The card's multiprocessors form this many groups, each with one path to L2, on which a byte takes this long.
+const GROUPS: f64 = 7.36;
+const GROUP_BYTE: f64 = 0.00088;
+/// The share of a group's requests for the same lines that come close enough together to be served as one.
+const MERGED: f64 = 0.6;
+const DRIFT: f64 = 0.3;
+/// From a copy's issue until its stage is full, and the least that a stage takes.
+const LOAD_LATENCY: f64 = 1000.0;
+const LEAST_STAGE: f64 = 110.0;
+/// One step of an epilogue, and one of its instructions, for a warp that has a scheduler to itself.
+const STEP: f64 = 20.5;
+const INSTRUCTION: f64 = 1.2;
+/// One round of a reduction across a cluster.
+const EXCHANGE: f64 = 600.0;
+/// The bytes a nanosecond that device memory reads and writes, and what L2 holds.
+const READ_RATE: f64 = 2840.0;
+const WRITE_RATE: f64 = 3250.0;
+const L2_BYTES: f64 = 42e6;
+/// How much memory and multiprocessors slow each other down, as a share of the lesser time.
+const MEMORY_SHARE: f64 = 0.15;
+/// A launch, each doubling of its cluster, and what it adds if no multiprocessor is free for the next to start on.
+const LAUNCH: f64 = 1610.0;
+const CLUSTER: f64 = 159.0;
+const FULL_CARD: f64 = 236.0;
+/// A second launch; each byte of partial results that it reads; and each part, which it waits for eight at a time.
+const FINISHING: f64 = 1100.0;
+const FINISHED_BYTE: f64 = 0.00046;
+const FINISHED_PART: f64 = 40.0;
+
+/// The largest of some times, plus a little where others come near it.
+fn slowest(times: &[f64]) -> f64 {
+    times.iter().map(|time| time.powi(8)).sum::<f64>().sqrt().sqrt().sqrt()
+}
 
 impl Variant<'_> {
-    /// The fastest deal for a domain of this many rows, and its cycles.
-    pub fn best_deal(&self, rows: usize) -> Option<(Deal, f64)> {
-        self.deals(rows).into_iter().map(|deal| (deal, self.cycles(&deal))).min_by(|a, b| a.1.total_cmp(&b.1))
+    /// The fastest deal for a domain of this many rows, and its time, unless that is sure to be above `limit`.
+    pub fn best_deal(&self, rows: usize, limit: f64) -> Option<(Deal, f64)> {
+        let least = |deal: &Deal| LAUNCH + self.least_stage() * (deal.waves * deal.run * deal.stages_per_tile) as f64;
+        let deals = self.deals(rows).into_iter().filter(|deal| least(deal) < limit).flat_map(|deal| self.orders(deal));
+        deals.map(|deal| (deal, self.time(&deal))).min_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    /// The cycles of one stage while `blocks` blocks run.
-    fn stage_cycles(&self, blocks: f64) -> f64 {
-        let schedule = self.schedule();
-        let [a, b] = schedule.oriented(schedule.tile).map(f64::from);
-        let [left, right] = schedule.operand_bytes().map(f64::from);
-        let [down, across] = self.cluster.map(f64::from);
+    /// The cycles of the tensor cores and of shared memory that one stage takes.
+    fn stage_cycles(&self) -> [f64; 2] {
+        let schedule = &self.candidate.schedule;
+        let ([a, b], width) =
+            (schedule.oriented(schedule.tile).map(f64::from), f64::from(schedule.instruction_width()));
         let density = if schedule.sparse { 0.5 } else { 1.0 };
-
-        let mut tensor = a * b / 32.0 * density;
-        if schedule.promotes {
-            // A lone consumer leaves the tensor cores idle while it adds.
-            tensor *= if schedule.consumers == Consumers::PingPong { 1.7 } else { 1.05 };
-        }
-        // Narrow instructions wait for shared memory, which gives 128 bytes a cycle.
-        let instructions = a / f64::from(WGMMA_ROWS) * b / f64::from(schedule.instruction_width());
-        let shared = instructions * (f64::from(WGMMA_ROWS) * density + f64::from(schedule.instruction_width()));
-        let intake = (left + right) / INTAKE_BYTES_PER_CYCLE;
-        let l2 = (left / across + right / down) * blocks / L2_BYTES_PER_CYCLE;
-        let latency = LOAD_LATENCY / f64::from(schedule.stages - 1);
-        // The card runs at its power limit, so moving data costs time even where it is hidden.
-        tensor.max(shared).max(intake).max(l2).max(latency) + 0.1 * shared + 0.1 * l2 + 0.05 * intake
+        // While a consumer adds a stage's sums, only the other can keep the tensor cores busy.
+        let idle = match (schedule.promotes, schedule.consumers) {
+            (false, _) => 1.0,
+            (true, Consumers::Cooperative) => 1.0 + 20.0 / width,
+            (true, _) => 1.5 + 60.0 / width,
+        };
+        let instructions = a / f64::from(WGMMA_ROWS) * b / width;
+        [a * b / 32.0 * density * idle, instructions * (f64::from(WGMMA_ROWS) * density + width)]
     }
 
-    fn cycles(&self, deal: &Deal) -> f64 {
-        let (search, candidate) = (self.search, self.candidate);
-        let (domain, blocks) = (&search.program.domain, (deal.clusters * self.blocks()) as f64);
-        let product = self.stage_cycles(blocks) * deal.stages_per_tile as f64;
+    fn least_stage(&self) -> f64 {
+        let [tensor, shared] = self.stage_cycles();
+        (tensor * TENSOR_CYCLE).max(shared * SHARED_CYCLE).max(LEAST_STAGE)
+    }
 
-        // One tile's epilogue. A consumer has one warp on each of four schedulers.
-        let points = f64::from(candidate.extents[0] * candidate.extents[1]);
-        let spill = if candidate.spills { 3.0 } else { 1.0 };
-        let per_step = STEP_INSTRUCTIONS * 2.0 / f64::from(candidate.staging.width);
-        let issue = points / 128.0 * (search.epilogue.instructions + per_step) * spill;
-        let exchanges = if candidate.layout.columns.blocks() > 1 { 2000.0 } else { 0.0 };
-        let narrow = (128.0 / f64::from(candidate.staging.row_bytes())).sqrt();
-        let memory = points * search.epilogue.bytes * blocks / MEMORY_BYTES_PER_CYCLE * narrow;
-        let (tiles, run) = ((deal.waves * deal.run) as f64, deal.run as f64);
-        let total = match candidate.schedule.consumers {
+    /// What each operand's share of one stage weighs on its way to a block. L2 serves whole lines, so a short or a
+    /// straddling row costs more than its bytes.
+    fn stage_traffic(&self, deal: &Deal) -> [f64; 2] {
+        let (extents, bytes) = (self.candidate.extents, self.candidate.schedule.operand_bytes());
+        [(0, deal.rows), (1, self.search.program.domain.columns)].map(|(side, whole)| {
+            let filled = (whole as f64 / f64::from(extents[side])).min(1.0);
+            f64::from(bytes[side]) * filled * self.search.operands.sides[side].line_cost()
+        })
+    }
+
+    /// The bytes that one group of multiprocessors fetches for a stage.
+    fn group_bytes(&self, deal: &Deal) -> f64 {
+        let clusters = (deal.clusters as f64 / GROUPS).max(1.0);
+        let (traffic, together) = (self.stage_traffic(deal), deal.together());
+        let unrelated = deal.clusters as f64 / (together[0] * together[1]);
+        // Clusters land anywhere. Lone blocks land in order, and stay in step if their tiles are long.
+        let in_order = if self.blocks() == 1 { (deal.stages_per_tile as f64 / 48.0).min(1.0) } else { 0.0 };
+        // Blocks drift apart from one tile to the next.
+        let merged = MERGED * (1.0 - DRIFT * (1.0 - 1.0 / (deal.waves * deal.run) as f64));
+        let near = (deal.band as f64).min(clusters);
+        let side = |axis: usize| {
+            let choices = together[axis] * unrelated;
+            let scattered = choices * (1.0 - (1.0 - 1.0 / choices).max(0.0).powf(clusters));
+            let ordered = if axis == deal.banded_axis { near } else { clusters / near }.min(choices);
+            let distinct = in_order * ordered + (1.0 - in_order) * scattered;
+            (merged * distinct + (1.0 - merged) * clusters) * traffic[axis] * f64::from(self.cluster[axis])
+        };
+        side(0) + side(1)
+    }
+
+    /// One tile's products, while its epilogue's tensors share their path.
+    fn product_time(&self, deal: &Deal, points: f64) -> f64 {
+        let ([tensor, shared], [left, right]) = (self.stage_cycles(), self.stage_traffic(deal));
+        let (stages, blocks) = (deal.stages_per_tile as f64, (deal.clusters * self.blocks()) as f64);
+        let fetched = self.group_bytes(deal) + points * self.search.epilogue.loaded_bytes * (blocks / GROUPS) / stages;
+        let requested = left / f64::from(self.cluster[1]) + right / f64::from(self.cluster[0]);
+        let busy = (deal.items * self.blocks()) as f64 / (deal.waves as f64 * f64::from(self.search.limits.processors));
+        stages
+            * slowest(&[
+                tensor * TENSOR_CYCLE,
+                shared * SHARED_CYCLE,
+                requested * REQUESTED_BYTE,
+                fetched * GROUP_BYTE,
+                LOAD_LATENCY / f64::from(self.candidate.schedule.stages - 1),
+                LEAST_STAGE,
+                busy * (tensor * POWERED_TENSOR_CYCLE + shared * POWERED_SHARED_CYCLE) + fetched * POWERED_BYTE,
+            ])
+    }
+
+    /// The time that device memory needs for the whole launch.
+    fn memory_time(&self, deal: &Deal) -> f64 {
+        let (domain, axis, schedule) = (&self.search.program.domain, deal.banded_axis, &self.candidate.schedule);
+        let missed = |bytes: f64| 1.0 / (1.0 + (L2_BYTES / bytes).powi(4));
+        let line = |side: usize| f64::from(schedule.operand_bytes()[side]) / f64::from(self.candidate.extents[side]);
+        let whole = |side: usize| [deal.rows, domain.columns][side] as f64 * line(side) * deal.stages_per_tile as f64;
+        let [held, streamed] = [axis, 1 - axis].map(whole);
+        let bands = deal.grid[axis].div_ceil(deal.band) as f64;
+        let waves_per_band = ((deal.grid[1 - axis] * deal.band) as f64 / deal.clusters as f64).max(1.0);
+        let operands = held * (1.0 + (waves_per_band - 1.0) * missed(2.0 * held / bands))
+            + streamed * (1.0 + (bands - 1.0) * missed(streamed));
+        let (epilogue, entries) = (&self.search.epilogue, deal.items as f64 / (deal.grid[0] * deal.grid[1]) as f64);
+        let points = if self.search.splits { 0.0 } else { (deal.rows * domain.columns) as f64 };
+        entries * (operands / READ_RATE + points * epilogue.bytes / WRITE_RATE)
+    }
+
+    pub fn time(&self, deal: &Deal) -> f64 {
+        let (search, candidate, domain) = (self.search, self.candidate, &self.search.program.domain);
+        let [rows, columns] = candidate.extents.map(f64::from);
+        let points = rows.min(deal.rows as f64) * columns.min(domain.columns as f64);
+        let product = self.product_time(deal, points);
+
+        let written = points * search.epilogue.stored_bytes * WRITTEN_BYTE * candidate.staging.store_cost();
+        let (elements, width) = (rows * columns / 128.0, f64::from(candidate.staging.width));
+        let steps = 2.0 * elements / width * f64::from(candidate.staging.rounds());
+        let issued = (elements * search.epilogue.instructions * INSTRUCTION + steps * STEP)
+            * if candidate.spills { 3.0 } else { 1.0 };
+        let exchanges = if candidate.layout.columns.blocks() > 1 { 2.0 * EXCHANGE } else { 0.0 };
+        let later_tiles = (deal.waves * deal.run - 1) as f64;
+        let tiles = match candidate.schedule.consumers {
             Consumers::Cooperative => {
-                let epilogue = (1.2 * issue + 400.0 + exchanges).max(0.5 * memory);
-                tiles * (product + epilogue).max(memory)
+                // Stores drain behind the next tile's products; arithmetic does not.
+                let epilogue = written.hypot(0.6 * issued) + exchanges;
+                product
+                    + epilogue
+                    + later_tiles * slowest(&[product + (0.38 * written).hypot(0.6 * issued) + exchanges, written])
             }
             Consumers::PingPong => {
-                let epilogue = 1.8 * issue + 400.0 + exchanges;
-                let pair = (2.0 * product.max(memory).max(issue)).max(product + epilogue) + 0.2 * issue;
-                let (pairs, single) = ((deal.waves / 2) as f64 * run, (deal.waves % 2) as f64 * run);
-                let tail = if single > 0.0 { 0.0 } else { epilogue.max(0.5 * memory) };
-                pairs * pair + single * (product + epilogue.max(0.5 * memory)) + tail
+                let epilogue = written.hypot(issued) + exchanges;
+                // A block's last item has no partner if it has an odd number.
+                let alone = (deal.waves % 2 * (deal.run - 1)) as f64;
+                let paired = slowest(&[product, written, (product + epilogue) / 2.0]) + 0.16 * written;
+                (1.0 + alone) * (product + epilogue) + (later_tiles - alone) * paired
             }
         };
 
-        let rows = domain.batch.iter().fold(deal.rows as f64, |rows, &extent| rows * extent as f64);
+        let all_rows = domain.batch.iter().fold(deal.rows as f64, |rows, &extent| rows * extent as f64);
         let finishing = if search.splits {
-            FINISHING + rows * (domain.columns * deal.splits) as f64 * search.epilogue.bytes / L2_BYTES_PER_CYCLE
+            let bytes = all_rows * (domain.columns * deal.splits) as f64 * search.epilogue.bytes;
+            FINISHING + bytes * FINISHED_BYTE + deal.splits as f64 * FINISHED_PART
         } else if search.coverage() == Coverage::Walk && deal.parts[1] > 1 {
-            FINISHING + rows * deal.parts[1] as f64 * 24.0 / MEMORY_BYTES_PER_CYCLE
+            2.0 * FINISHING + all_rows * deal.parts[1] as f64 * 24.0 * FINISHED_BYTE
         } else {
             0.0
         };
-        total + finishing + 200.0 * (self.blocks() as f64).log2()
+        let (memory, full) =
+            (self.memory_time(deal), (deal.clusters * self.blocks()) as f64 / f64::from(search.limits.processors));
+        slowest(&[tiles, memory])
+            + MEMORY_SHARE * memory.min(tiles)
+            + finishing
+            + LAUNCH
+            + CLUSTER * (self.blocks() as f64).log2()
+            + FULL_CARD * full
     }
 }

@@ -4,12 +4,14 @@ use super::candidate::{Candidate, Search};
 use crate::emit::Tiling;
 use crate::epilogue::Coverage;
 use crate::schedule::Pipeline;
-use crate::schedule::hopper::{MAX_SPLITS, STAGE_DEPTH_BYTES, Schedule};
+use crate::schedule::hopper::{MAX_SPLITS, Schedule};
 
 /// The part of L2 that a band of one operand can count on while the other streams past.
 const BAND_BYTES: usize = 12 << 20;
 /// Parts of K shallower than this many stages spend more on their partial sums than they save.
 const LEAST_SPLIT_STAGES: usize = 2;
+
+const HEAD_START_STAGES: usize = 8;
 
 /// The choices that decide a kernel's source.
 #[derive(Clone, Copy)]
@@ -33,10 +35,24 @@ pub struct Deal {
     pub parts: [usize; 2],
     /// The work items along rows and along columns; each is a run for every block of a cluster.
     pub grid: [usize; 2],
+    /// The work items of the whole launch.
+    pub items: usize,
+    /// See [`Tiling`].
+    pub banded_axis: usize,
+    pub band: usize,
     /// The clusters that are launched.
     pub clusters: usize,
     /// The most work items that one cluster takes.
     pub waves: usize,
+}
+
+impl Deal {
+    /// The items along rows and along columns, of one batch entry, that run at the same time.
+    pub fn together(&self) -> [f64; 2] {
+        let running = self.clusters.min(self.grid[0].saturating_mul(self.grid[1])) as f64;
+        let along = (running / self.band as f64).clamp(1.0, self.grid[1 - self.banded_axis] as f64);
+        if self.banded_axis == 0 { [running / along, along] } else { [along, running / along] }
+    }
 }
 
 impl Variant<'_> {
@@ -58,12 +74,14 @@ impl Variant<'_> {
         if search.splits {
             let most = search.operands.stages_per_tile() / LEAST_SPLIT_STAGES;
             let filling = (self.resident() / whole.clusters).min(most).min(MAX_SPLITS as usize);
-            let splits = search.pipeline.splits.map_or(vec![filling, filling / 2], |pinned| vec![pinned as usize]);
+            let splits =
+                search.pipeline.splits.map_or(vec![filling, filling / 2, filling / 4], |pinned| vec![pinned as usize]);
             splits.into_iter().filter(|&splits| splits > 1).map(|splits| self.deal(rows, 1, splits)).collect()
         } else if search.coverage() == Coverage::Walk {
             // Few parts matter one by one; beyond those, short runs do.
             let tiles = whole.parts[1];
-            let mut runs: Vec<usize> = (1..=16).flat_map(|n| [tiles.div_ceil(n), n.min(tiles)]).collect();
+            let mut runs: Vec<usize> =
+                [1, 2, 3, 4, 6, 8, 12, 16].into_iter().flat_map(|n| [tiles.div_ceil(n), n.min(tiles)]).collect();
             runs.sort_unstable();
             runs.dedup();
             runs.into_iter().map(|run| self.deal(rows, run, 1)).collect()
@@ -78,35 +96,73 @@ impl Variant<'_> {
         let stages_per_tile = operands.stages_per_tile().div_ceil(splits).next_multiple_of(operands.stages_together());
         let splits = operands.stages_per_tile().div_ceil(stages_per_tile);
         let parts = [rows.div_ceil(extents[0]), domain.columns.div_ceil(extents[1] * run)];
-        let grid = [parts[0].div_ceil(down), parts[1].div_ceil(across)];
+        // A group wastes half an item on average, but may give one of its own to each of its rows.
+        let groups = self.search.program.groups.as_ref().map_or(0, |groups| groups.count.min(rows));
+        let grid = [(parts[0].div_ceil(down) + groups / 2).max(groups), parts[1].div_ceil(across)];
         let items = domain.batch.iter().chain(&grid).fold(splits, |items, &extent| items.saturating_mul(extent));
         let clusters = items.min(self.resident());
-        Deal { rows, run, splits, stages_per_tile, parts, grid, clusters, waves: items.div_ceil(clusters) }
+        Deal {
+            rows,
+            run,
+            splits,
+            stages_per_tile,
+            parts,
+            grid,
+            items,
+            banded_axis: 0,
+            band: 1,
+            clusters,
+            waves: items.div_ceil(clusters),
+        }
     }
 
-    /// The order of work items that fetches least from device memory.
-    pub fn tiling<'a>(&self, deal: &Deal, batch: &'a [usize]) -> Tiling<'a> {
-        let depth_bytes = deal.stages_per_tile * STAGE_DEPTH_BYTES as usize;
-        // The bytes of each operand that one item reads.
-        let mut item =
-            [0, 1].map(|axis| (self.candidate.schedule.tile[axis] * self.cluster[axis]) as usize * depth_bytes);
-        item[1] *= deal.run;
-        let banded = |axis: usize| {
-            // A band is at least as wide as makes the items that run together a square.
-            let square = ((deal.clusters * item[1 - axis]) as f64 / item[axis] as f64).sqrt().round() as usize;
-            let bands = deal.grid[axis].div_ceil(square.max(BAND_BYTES / item[axis]).max(1));
-            let fetched = deal.grid[axis] * item[axis] + bands * deal.grid[1 - axis] * item[1 - axis];
-            (fetched, Tiling { batch, grid: deal.grid, banded_axis: axis, band: deal.grid[axis].div_ceil(bands) })
-        };
+    /// The bytes of each operand that one item reads.
+    pub fn item_bytes(&self, deal: &Deal) -> [f64; 2] {
+        let [left, right] = self.candidate.schedule.operand_bytes().map(f64::from);
+        let [down, across] = self.cluster.map(|blocks| f64::from(blocks) * deal.stages_per_tile as f64);
+        [left * down, right * across * deal.run as f64]
+    }
+
+    /// A deal in each order that is worth comparing. Wide bands fetch least from device memory, and narrow ones from L2.
+    pub fn orders(&self, deal: Deal) -> Vec<Deal> {
+        if let Some(groups) = &self.search.program.groups {
+            // The device goes down each group's rows.
+            return vec![Deal { band: deal.grid[0].div_ceil(groups.count.max(1)).min(16), ..deal }];
+        }
+        if let Some((banded_axis, band)) = self.search.pipeline.band {
+            return vec![Deal { banded_axis, band: (band as usize).clamp(1, deal.grid[banded_axis]), ..deal }];
+        }
+        let item = self.item_bytes(&deal);
+        let orders = [0, 1].map(|axis| {
+            let square = (deal.clusters as f64 * item[1 - axis] / item[axis]).sqrt().round() as usize;
+            let (wide, narrow) = (square.max(BAND_BYTES / item[axis] as usize), if self.blocks() == 1 { 4 } else { 1 });
+            let even = |band: usize| deal.grid[axis].div_ceil(deal.grid[axis].div_ceil(band.max(1)));
+            [wide, square / 2, narrow].map(|band| Deal { banded_axis: axis, band: even(band), ..deal })
+        });
         // On a tie, items go along rows, so that what is written together is adjacent.
-        let (columns, rows) = (banded(1), banded(0));
-        if rows.0 < columns.0 { rows.1 } else { columns.1 }
+        let mut orders: Vec<Deal> = orders.into_iter().rev().flatten().collect();
+        orders.dedup_by_key(|deal| (deal.banded_axis, deal.band));
+        orders
+    }
+
+    pub fn tiling<'a>(&self, deal: &Deal, batch: &'a [usize]) -> Tiling<'a> {
+        Tiling { batch, grid: deal.grid, banded_axis: deal.banded_axis, band: deal.band }
+    }
+
+    /// The words of the device's `HeadStart`, if the first stages are to be sent to L2 while an earlier kernel ends.
+    pub fn head_start(&self, deal: &Deal) -> Option<[u32; 3]> {
+        let (search, [down, across]) = (self.search, deal.together());
+        let is_plain = search.program.groups.is_none() && !search.splits && !search.operands.gathers;
+        let turns = |sharers: f64| if sharers < 2.0 { 0 } else { 1 << (sharers as u32).ilog2() };
+        let stages = deal.stages_per_tile.min(HEAD_START_STAGES) as u32;
+        (is_plain && search.operands.depth_tiles.len() == 1).then(|| [stages, turns(across), turns(down)])
     }
 
     /// The pipeline that pins exactly this.
     pub fn pinned(&self, deal: &Deal) -> Pipeline {
         let Schedule { tile: [rows, columns], stages, cluster, consumers, swapped, .. } = self.schedule();
         let tiled = Pipeline::on(crate::target::Target::Sm90).tile([rows, columns, self.search.operands.stage_depth()]);
+        let tiled = Pipeline { band: Some((deal.banded_axis, deal.band as u32)), ..tiled };
         tiled.stages(stages).cluster(cluster).consumers(consumers).swapped(swapped).splits(deal.splits as u32)
     }
 }

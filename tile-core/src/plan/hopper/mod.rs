@@ -1,8 +1,10 @@
 //! Plans matrix products for Hopper's TMA and wgmma.
 
 mod candidate;
+mod choice;
 mod cost;
 mod deal;
+mod indirect;
 mod operands;
 mod source;
 mod staging;
@@ -16,7 +18,7 @@ use tensor_map::{MAX_BATCH_RANK, MAX_EXTENT};
 use transfers::StagedTransfers;
 
 use super::gpu::{Outcome, Planner};
-use super::products::{ALTERNATIVES, Arrangement, EpilogueCost, Reach};
+use super::products::{Arrangement, EpilogueCost, Reach};
 use super::{Launch, fixup};
 use crate::PlanError;
 use crate::emit::{Geometry, KernelBuilder};
@@ -26,6 +28,8 @@ use crate::schedule::{Consumers, Pipeline};
 
 /// One producer warpgroup and two consumers.
 const THREADS: u32 = 3 * 128;
+/// Outputs beyond this size would only push the operands out of L2.
+const STREAMED_BYTES: f64 = 25e6;
 
 /// Whether wgmma has an instruction for each of a program's products, and TMA can address its domain.
 pub(super) fn accepts(program: &Program) -> bool {
@@ -33,6 +37,7 @@ pub(super) fn accepts(program: &Program) -> bool {
     domain.batch.len() <= MAX_BATCH_RANK
         && domain.rows.max(domain.columns) <= MAX_EXTENT
         && program.products().all(|product| product.depth <= MAX_EXTENT && operands::type_names(product).is_some())
+        && program.products().flat_map(|product| product.scales.iter().flatten()).all(indirect::changes_between_stages)
 }
 
 pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, PlanError> {
@@ -61,14 +66,14 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
             variants.extend(candidate.clusters.iter().map(|&cluster| Variant { search, candidate, cluster }));
         }
     }
-    let ranked = ranked(&variants, program.domain.rows);
+    let ranked = choice::choose(&variants, program.domain.rows);
     let Some((variant, deal)) = ranked.first() else {
         return match &found[0] {
             Err(Some(violation)) if searches[0].pipeline != Pipeline::default() => Err((*violation).into()),
             _ => planner.cut_accumulators(program, |_| true, "no tile or cluster holds what the epilogue combines"),
         };
     };
-    let alternatives = ranked.iter().take(ALTERNATIVES).map(|(variant, deal)| variant.pinned(deal)).collect();
+    let alternatives = ranked[1..].iter().map(|(variant, deal)| variant.pinned(deal)).collect();
 
     if variant.search.splits {
         let partials = fixup::partial_sums(program, deal.splits, planner.workspace)?;
@@ -100,7 +105,7 @@ fn searches<'a>(planner: &Planner, program: &Program, operands: &'a Operands) ->
     };
     let points = domain.batch.iter().fold(domain.columns, |points, &extent| points.saturating_mul(extent));
     let wanted = pipeline.splits.map_or(points <= 128 * limits.processors as usize, |splits| splits > 1);
-    let possible = operands.depth_tiles.len() == 1 && domain.batch.len() < MAX_BATCH_RANK;
+    let possible = program.groups.is_none() && operands.depth_tiles.len() == 1 && domain.batch.len() < MAX_BATCH_RANK;
     let mut searches = Vec::new();
     if wanted && possible && planner.can_fix_up(program)? {
         searches.push(search(&fixup::partial_sums(program, 2, &mut Workspace::default())?, true)?);
@@ -109,13 +114,6 @@ fn searches<'a>(planner: &Planner, program: &Program, operands: &'a Operands) ->
         searches.insert(0, search(program, false)?);
     }
     Ok(searches)
-}
-
-/// Each variant with its best deal, the fastest first.
-fn ranked<'a>(variants: &[Variant<'a>], rows: usize) -> Vec<(Variant<'a>, Deal)> {
-    let mut costed: Vec<_> = variants.iter().filter_map(|variant| Some((*variant, variant.best_deal(rows)?))).collect();
-    costed.sort_by(|(_, a), (_, b)| a.1.total_cmp(&b.1));
-    costed.into_iter().map(|(variant, (deal, _))| (variant, deal)).collect()
 }
 
 fn launch(planner: &Planner, program: Program, variant: &Variant, deal: &Deal) -> Result<Launch, PlanError> {
@@ -127,8 +125,14 @@ fn launch(planner: &Planner, program: Program, variant: &Variant, deal: &Deal) -
 
     let mut builder = KernelBuilder::new(planner.graph);
     builder.include("mainloop/wgmma.cuh");
+    let points = program
+        .domain
+        .batch
+        .iter()
+        .fold((deal.rows * program.domain.columns) as f64, |all, &extent| all * extent as f64);
+    builder.pass_words("streams", "u32", &[u32::from(points * search.epilogue.stored_bytes > STREAMED_BYTES)]);
     source::define_config(variant, deal, &mut builder);
-    epilogue::emit(&phases, &mut StagedTransfers::new(&candidate.staging, &phases), &mut builder);
+    epilogue::emit(&phases, &mut StagedTransfers::new(&candidate.staging, &phases, candidate.loops), &mut builder);
     let batch: Vec<usize> = program.domain.batch.iter().copied().chain(search.splits.then_some(deal.splits)).collect();
     variant.tiling(deal, &batch).pass(&mut builder)?;
     let geometry = Geometry {
@@ -159,6 +163,8 @@ fn launch(planner: &Planner, program: Program, variant: &Variant, deal: &Deal) -
         ),
         ("epilogue", format!("sweeps: {}; {}", phases.sweep_count(), candidate.staging.describe())),
     ];
+    details.push(("order", format!("bands of {} along {}", deal.band, ["rows", "columns"][deal.banded_axis])));
+    details.push(("predicted", format!("{:.1} µs on an H100", variant.time(deal) / 1000.0)));
     details.extend(search.splits.then(|| ("split", format!("K in {} parts", deal.splits))));
     details.extend(phases.reduction_scope().map(|scope| ("reduces in", scope.into())));
     details

@@ -1,6 +1,6 @@
 //! How the operands of a product reach shared memory, and which wgmma multiplies them.
 
-use super::tensor_map::MappedTensor;
+use super::tensor_map::{ALIGNMENT, MAX_EXTENT, MappedTensor};
 use crate::element::ElementType;
 use crate::emit::KernelBuilder;
 use crate::graph::ProductMode;
@@ -34,8 +34,12 @@ pub struct Operands {
     pub depth_tiles: Vec<usize>,
     pub element_bytes: u32,
     pub sum: ElementType,
+    /// The type in which wgmma sums.
+    pub partial: ElementType,
     /// Whether each stage's sums are added in registers.
     pub promotes: bool,
+    /// Whether the left operand's rows are picked by an index.
+    pub gathers: bool,
 }
 
 #[derive(Debug)]
@@ -43,6 +47,8 @@ pub struct Side {
     /// Whether K is the contiguous dimension.
     pub k_major: bool,
     pub sparse: bool,
+    /// The positions of M or N, if the last box is cut short to end with them.
+    pub trimmed: Option<usize>,
     pub type_name: &'static str,
     /// The parts of each segment.
     pub tensors: Vec<Vec<Operand>>,
@@ -57,7 +63,7 @@ pub struct Operand {
 
 impl Operands {
     /// The operands, or one that must first be copied to a dense, aligned, K-major temporary.
-    pub fn new<'a>(program: &Program, arrangement: &Arrangement<'a>) -> Result<Self, &'a Access> {
+    pub fn new<'a>(program: &'a Program, arrangement: &Arrangement<'a>) -> Result<Self, &'a Access> {
         let accumulator = &program.accumulators[0];
         let product = &accumulator.products[0];
         let names = type_names(product).expect("only such products are planned for wgmma");
@@ -67,8 +73,27 @@ impl Operands {
             depth_tiles: Vec::new(),
             element_bytes: product.left.element.bytes() as u32,
             sum: accumulator.element,
-            promotes: product.left.element.is_fp8(),
+            partial: if product.left.element.is_float() { ElementType::F32 } else { ElementType::I32 },
+            promotes: program.products().any(|product| {
+                product.left.element.is_fp8() && product.mode != ProductMode::FastAccumulate
+                    || product.scales != [None, None]
+            }),
+            gathers: product.gathered.is_some(),
         };
+        // Only one dense, K-major operand can be gathered.
+        if let Some(gathered) = program.products().find(|product| product.gathered.is_some()) {
+            let (left, bytes) = (&operands.sides[0], gathered.left.stride(Source::Row) * product.left.element.bytes());
+            let is_alone = arrangement.segments.len() == 1 && left.tensors[0].len() == 1;
+            let fits = u32::try_from(bytes).is_ok() && bytes.is_multiple_of(ALIGNMENT);
+            if !(is_alone
+                && left.k_major
+                && !left.sparse
+                && fits
+                && gathered.gathered.as_ref().is_some_and(|rows| rows.extent <= MAX_EXTENT))
+            {
+                return Err(&gathered.left);
+            }
+        }
         let stages =
             |depth: usize| depth.div_ceil(operands.stage_depth() as usize).next_multiple_of(operands.stages_together());
         operands.depth_tiles = arrangement.segments.iter().map(|segment| stages(segment.depth)).collect();
@@ -114,16 +139,32 @@ impl Side {
         }
         let domain = &program.domain;
         let along = [(Source::Row, domain.rows), (Source::Column, domain.columns)][side];
+        // A work item's group is its one batch coordinate.
+        let batch = program.groups.as_ref().map_or_else(|| domain.batch.clone(), |groups| vec![groups.count]);
+        let by_batch = |access: &Access| access.with_source(Source::Group, Source::Batch(0));
         let with_major = |k_major: bool| {
             let segments = arrangement.segments.iter().map(|segment| {
                 let operand = |&access: &&'a Access| {
-                    Operand::new(access, along, segment.depth, k_major, &domain.batch).ok_or(access)
+                    Operand::new(&by_batch(access), along, segment.depth, k_major, &batch).ok_or(access)
                 };
                 segment.operands[side].iter().map(operand).collect()
             });
-            Ok(Self { k_major, sparse, type_name, tensors: segments.collect::<Result<_, _>>()? })
+            // Groups start their tiles at any row, and a sparse operand must have valid positions in every line.
+            let trimmed = (k_major && !sparse && (side == 1 || program.groups.is_none())).then_some(along.1);
+            Ok(Self { k_major, sparse, trimmed, type_name, tensors: segments.collect::<Result<_, _>>()? })
         };
         with_major(true).or_else(|not_k_major: &Access| with_major(false).map_err(|_: &Access| not_k_major))
+    }
+
+    /// How much more than its bytes a row of a box costs to fetch.
+    pub fn line_cost(&self) -> f64 {
+        match self.tensors[0][0].values.pitch().trailing_zeros() {
+            // Half a line of values, and now and then a sector of positions.
+            _ if self.sparse => 1.9,
+            7.. => 1.0,
+            5.. => 1.28,
+            _ => 1.84,
+        }
     }
 
     /// The positions of M or N in one TMA box, for a part of `extent` positions that `sharers` blocks load together.
@@ -140,6 +181,11 @@ impl Side {
 
     /// Passes an operand for boxes of `depth` by `lines`, and returns the expression for it.
     pub fn pass(&self, operand: &Operand, depth: u32, lines: u32, builder: &mut KernelBuilder) -> String {
+        if let Some(extent) = self.trimmed {
+            let (whole, last) = (operand.values.pass([depth, lines], builder), (extent - 1) as u32 % lines + 1);
+            let last = operand.values.pass_as("last_map", [depth, last], builder);
+            return format!("MappedTrimmed<{}>{{{whole}, {last}}}", operand.values.type_name());
+        }
         let Some((positions, first)) = &operand.positions else {
             return operand.values.pass(if self.k_major { [depth, lines] } else { [lines, depth] }, builder);
         };

@@ -1,11 +1,16 @@
 //! Writes what is generated for the Hopper main loop: its `Config`, and the wgmma of the tile's width.
 
 use super::deal::{Deal, Variant};
+use super::indirect;
 use super::operands::Operands;
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::Coverage;
 use crate::schedule::Consumers;
 use crate::schedule::hopper::{BARRIER_BYTES, Schedule};
+
+/// A consumer that needs no more than this leaves the producer's registers alone. The block then takes few enough that
+/// the next launch can start beside it.
+const FEW_REGISTERS: u32 = 104;
 
 /// Defines `Config` for `device/mainloop/wgmma.cuh`.
 pub fn define_config(variant: &Variant, deal: &Deal, builder: &mut KernelBuilder) {
@@ -13,11 +18,18 @@ pub fn define_config(variant: &Variant, deal: &Deal, builder: &mut KernelBuilder
     let (operands, [down, across], walks) = (search.operands, schedule.cluster, search.coverage() == Coverage::Walk);
     let boxes = [0, 1].map(|side| operands.sides[side].box_extent(candidate.extents[side], schedule.cluster[1 - side]));
 
-    emit!(code, "struct Config {{\nusing Accumulator = {};", operands.sum);
+    emit!(code, "struct Config {{\nusing Accumulator = {};\nusing Partial = {};", operands.sum, operands.partial);
     for (position, (name, side)) in ["Left", "Right"].into_iter().zip(&operands.sides).enumerate() {
         let (parts, extent, side_box) = (operands.parts()[position], candidate.extents[position], boxes[position]);
-        emit!(code, "using {name} = OperandTile<{parts}, {extent}, {side_box}, {}, {}>;", side.k_major, side.sparse);
+        emit!(
+            code,
+            "using {name} = OperandTile<{parts}, {extent}, {side_box}, {}, {}, {}>;",
+            side.k_major,
+            side.sparse,
+            side.trimmed.is_some()
+        );
     }
+    let head_start = variant.head_start(deal).inspect(|words| _ = builder.pass_words("head_start", "HeadStart", words));
     let numbers = [
         ("DEPTH", operands.stage_depth()),
         ("STAGES", schedule.stages),
@@ -25,6 +37,8 @@ pub fn define_config(variant: &Variant, deal: &Deal, builder: &mut KernelBuilder
         ("CLUSTER_COLUMNS", across),
         ("INSTRUCTION_WIDTH", schedule.instruction_width()),
         ("BATCH_RANK", search.program.domain.batch.len() as u32 + u32::from(search.splits)),
+        ("PRODUCER_REGISTERS", search.registers()[0]),
+        ("CONSUMER_REGISTERS", search.registers()[1]),
         ("BARRIER_BYTES", BARRIER_BYTES),
         ("STAGING_BYTES", candidate.staging.bytes()),
         ("EXCHANGE_BYTES", candidate.exchange_bytes),
@@ -34,6 +48,11 @@ pub fn define_config(variant: &Variant, deal: &Deal, builder: &mut KernelBuilder
         ("PING_PONG", schedule.consumers == Consumers::PingPong),
         ("SWAPPED", schedule.swapped),
         ("PROMOTES", schedule.promotes),
+        ("SHIFTS_REGISTERS", candidate.registers > FEW_REGISTERS),
+        ("CLEARS", candidate.clears),
+        ("GROUPED", search.program.groups.is_some()),
+        ("GATHERS", operands.gathers),
+        ("HEAD_START", head_start.is_some()),
         ("SPLITS", search.splits),
         ("WALKS", walks),
         ("SHARES_ROWS", candidate.layout.columns.blocks() > 1),
@@ -55,18 +74,18 @@ pub fn define_config(variant: &Variant, deal: &Deal, builder: &mut KernelBuilder
         };
         let [left, right] = [0, 1].map(|position| {
             let side = &operands.sides[position];
-            let tensors = side.tensors[segment]
-                .iter()
-                .map(|tensor| side.pass(tensor, operands.stage_depth(), boxes[position], builder));
+            let by_tma = if position == 0 && operands.gathers { &[] } else { &side.tensors[segment][..] };
+            let tensors =
+                by_tma.iter().map(|tensor| side.pass(tensor, operands.stage_depth(), boxes[position], builder));
             let calls: Vec<_> = tensors.enumerate().map(|(part, tensor)| format!("part({part}, {tensor});")).collect();
-            format!("[&](auto part) {{ {} }}", calls.join(" "))
+            format!("[&]([[maybe_unused]] auto part) {{ {} }}", calls.join(" "))
         });
         emit!(code, "visit({stages},\n{left},\n{right});");
     }
     code.close(1);
 
-    define_instruction(false, operands, &schedule, &mut code);
-    define_instruction(true, operands, &schedule, &mut code);
+    indirect::define(variant, builder, &mut code);
+    define_instruction(operands, &schedule, &mut code);
     emit!(code, "}};\n");
     builder.definitions.append(&code);
 }
@@ -75,47 +94,43 @@ pub fn define_config(variant: &Variant, deal: &Deal, builder: &mut KernelBuilder
 pub fn instruction(operands: &Operands, schedule: &Schedule) -> String {
     let depth = operands.stage_depth() / if schedule.sparse { 2 } else { 4 };
     let [a, b] = schedule.oriented(operands.sides.each_ref().map(|side| side.type_name));
-    let sum = if operands.sum.is_float() { "f32" } else { "s32" };
+    let sum = if operands.partial.is_float() { "f32" } else { "s32" };
     format!("m64n{}k{depth}.{sum}.{a}.{b}", schedule.instruction_width())
 }
 
-/// Defines a function that issues one wgmma. The one that starts a sum only writes its registers, which tells the
-/// compiler that they are free until then.
-fn define_instruction(accumulates: bool, operands: &Operands, schedule: &Schedule, code: &mut Code) {
+/// Defines `multiply`, which issues one wgmma, and `settle`, which keeps the compiler from reading its sums before the
+/// wait that precedes it.
+fn define_instruction(operands: &Operands, schedule: &Schedule, code: &mut Code) {
     let (registers, instruction) = (schedule.instruction_width() / 2, instruction(operands, schedule));
     let [transposed_a, transposed_b] =
         schedule.oriented(operands.sides.each_ref().map(|side| u32::from(!side.k_major)));
-    let (name, selector) = if accumulates { ("accumulate", "SELECTOR") } else { ("start", "0") };
-    code.line(if accumulates { "\ntemplate <int SELECTOR>" } else { "" });
+    let list =
+        |range: std::ops::Range<u32>, item: &dyn Fn(u32) -> String| range.map(item).collect::<Vec<_>>().join(", ");
+    let (modifier, emulated, sparsity, inputs) =
+        if schedule.sparse { (".sp", "sparse_wgmma", "positions, SELECTOR, ", 4) } else { ("", "wgmma", "", 2) };
+    let [sums, inputs] = [0..registers, registers..registers + inputs].map(|range| list(range, &|n| format!("%{n}")));
+    let (constraint, options) = match operands.element_bytes {
+        _ if !operands.partial.is_float() => ('r', String::new()),
+        2 => ('f', format!(", 1, 1, {transposed_a}, {transposed_b}")),
+        _ => ('f', ", 1, 1".into()),
+    };
+    emit!(code, "\n#define TILE_SUMS {}", list(0..registers, &|n| format!("\"+{constraint}\"(d[{n}])")));
+    emit!(code, "template <int SELECTOR>");
     emit!(
         code,
-        "TILE_DEVICE static void {name}(Accumulator (&d)[{registers}], u64 a, u64 b, [[maybe_unused]] u32 positions) {{"
+        "TILE_DEVICE static void multiply(Partial (&d)[{registers}], u64 a, u64 b, bool adds, [[maybe_unused]] u32 positions) {{"
     );
-
-    let (emulated, sparsity) =
-        if schedule.sparse { ("sparse_wgmma", format!("positions, {selector}, ")) } else { ("wgmma", String::new()) };
     emit!(code, "#ifdef TILE_EMULATED");
     emit!(
         code,
-        "emulator::{emulated}(\"{instruction}\", d, a, b, {sparsity}{accumulates}, {transposed_a}, {transposed_b});\n#else"
+        "emulator::{emulated}(\"{instruction}\", d, a, b, {sparsity}adds, {transposed_a}, {transposed_b});\n#else"
     );
-
-    let list =
-        |range: std::ops::Range<u32>, item: &dyn Fn(u32) -> String| range.map(item).collect::<Vec<_>>().join(", ");
-    let (modifier, inputs) = if schedule.sparse { (".sp", 4) } else { ("", 2) };
-    let [sums, inputs] = [0..registers, registers..registers + inputs].map(|range| list(range, &|n| format!("%{n}")));
-    let options = match operands.element_bytes {
-        _ if !operands.sum.is_float() => String::new(),
-        2 => format!(", 1, 1, {transposed_a}, {transposed_b}"),
-        _ => ", 1, 1".into(),
-    };
-    let constraint =
-        String::from_iter([if accumulates { '+' } else { '=' }, if operands.sum.is_float() { 'f' } else { 'r' }]);
-    let keeps = u32::from(accumulates);
+    emit!(code, "asm volatile(\"{{ .reg .pred adds; setp.ne.u32 adds, %{}, 0; \"", registers + 4);
+    emit!(code, "\"wgmma.mma_async{modifier}.sync.aligned.{instruction} {{{sums}}}, {inputs}, adds{options}; }}\"");
     emit!(
         code,
-        "asm volatile(\"wgmma.mma_async{modifier}.sync.aligned.{instruction} {{{sums}}}, {inputs}, {keeps}{options};\""
+        ": TILE_SUMS : \"l\"(a), \"l\"(b), \"r\"(positions), \"n\"(SELECTOR), \"r\"(u32(adds)));\n#endif\n}}\n"
     );
-    emit!(code, ": {}", list(0..registers, &|n| format!("\"{constraint}\"(d[{n}])")));
-    emit!(code, ": \"l\"(a), \"l\"(b), \"r\"(positions), \"n\"({selector}));\n#endif\n}}");
+    emit!(code, "TILE_DEVICE static void settle([[maybe_unused]] Partial (&d)[{registers}]) {{");
+    emit!(code, "#ifndef TILE_EMULATED\nasm volatile(\"\" : TILE_SUMS);\n#endif\n}}");
 }

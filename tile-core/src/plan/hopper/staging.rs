@@ -40,6 +40,9 @@ pub struct Staging {
     pub output: u32,
     inputs: Vec<u32>,
     vectors: Vec<u32>,
+    /// The outputs that are staged, and whether some leave by ordinary stores.
+    outputs: u32,
+    copies: bool,
 }
 
 impl Staging {
@@ -50,8 +53,18 @@ impl Staging {
         }
         let (swapped, tile_columns, domain) = (schedule.swapped, extents[1], &phases.program.domain);
         let (inputs, vectors) = Default::default();
-        let mut staging =
-            Self { width, swapped, output_slots: 2, input_slots: 2, tile_columns, output: 0, inputs, vectors };
+        let mut staging = Self {
+            width,
+            swapped,
+            output_slots: 2,
+            input_slots: 2,
+            tile_columns,
+            output: 0,
+            inputs,
+            vectors,
+            outputs: 0,
+            copies: false,
+        };
         for (access, per_row) in phases.transferred_loads() {
             match staging.route(access, Direction::Load, per_row, domain, [staging.inputs.len(), staging.vectors.len()])
             {
@@ -61,8 +74,11 @@ impl Staging {
             }
         }
         for access in phases.transferred_stores() {
-            if !matches!(staging.route(access, Direction::Store, true, domain, [0, 0]), Route::Direct) {
+            let route = staging.route(access, Direction::Store, true, domain, [0, 0]);
+            if !matches!(route, Route::Direct) {
                 staging.output = staging.output.max(access.element.bytes() as u32);
+                staging.outputs += 1;
+                staging.copies |= matches!(route, Route::CopiedBoxes);
             }
         }
         (staging.widest_element() * width <= BOX_ROW_BYTES).then_some(staging)
@@ -123,9 +139,15 @@ impl Staging {
         self.inputs.iter().fold(self.output, |widest, &bytes| widest.max(bytes))
     }
 
-    /// The length of a row in the widest box: what reaches memory in one piece.
-    pub fn row_bytes(&self) -> u32 {
-        if self.widest_element() == 0 { BOX_ROW_BYTES } else { self.widest_element() * self.box_shape()[1] }
+    /// How much more than their bytes the outputs cost to write: short rows do, and those that TMA cannot take.
+    pub fn store_cost(&self) -> f64 {
+        let shortness = f64::from(BOX_ROW_BYTES) / f64::from(self.output.max(1) * self.box_shape()[1]);
+        if self.copies { 2.0 * shortness } else { shortness.sqrt() }
+    }
+
+    /// The boxes that each step fills or reads, and at least one.
+    pub fn rounds(&self) -> u32 {
+        (2 * self.inputs.len() as u32 + self.outputs).max(1)
     }
 
     /// Where the rings of input `position` start.

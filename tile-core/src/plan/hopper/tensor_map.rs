@@ -45,6 +45,11 @@ impl MappedTensor {
         Some(Self { map, batch_mask: batch_dimensions.map(|dimension| 1 << dimension).sum() })
     }
 
+    /// The bytes from one line to the next, or 0 if there is only one.
+    pub fn pitch(&self) -> u64 {
+        if self.map.extents[1] == 1 { 0 } else { self.map.strides[0] }
+    }
+
     /// The device type that names it.
     pub fn type_name(&self) -> String {
         format!("MappedTensor<{}>", self.batch_mask)
@@ -52,11 +57,16 @@ impl MappedTensor {
 
     /// Passes the descriptor for boxes of `inner` by `outer` elements, swizzled over their rows. Returns the
     /// expression for the device's `MappedTensor`.
-    pub fn pass(&self, [inner, outer]: [u32; 2], builder: &mut KernelBuilder) -> String {
+    pub fn pass(&self, shape: [u32; 2], builder: &mut KernelBuilder) -> String {
+        self.pass_as("map", shape, builder)
+    }
+
+    /// Does the same under a name of its own, so that the source is the same whether or not two descriptors are.
+    pub fn pass_as(&self, name: &str, [inner, outer]: [u32; 2], builder: &mut KernelBuilder) -> String {
         let mut map = self.map.clone();
         map.box_extents[..2].copy_from_slice(&[inner, outer]);
         let row_bytes = inner * map.element_bytes as u32;
         map.swizzle_bytes = if row_bytes > 16 { row_bytes } else { 0 };
-        format!("{}{{&{}}}", self.type_name(), builder.pass_tensor_map(map))
+        format!("{}{{&{}}}", self.type_name(), builder.pass_tensor_map(name, map))
     }
 }

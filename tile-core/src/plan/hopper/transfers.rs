@@ -11,13 +11,14 @@ use crate::program::Source;
 pub struct StagedTransfers<'a> {
     staging: &'a Staging,
     phases: &'a Phases<'a>,
+    loops: bool,
     inputs: usize,
     vectors: usize,
 }
 
 impl<'a> StagedTransfers<'a> {
-    pub fn new(staging: &'a Staging, phases: &'a Phases<'a>) -> Self {
-        Self { staging, phases, inputs: 0, vectors: 0 }
+    pub fn new(staging: &'a Staging, phases: &'a Phases<'a>, loops: bool) -> Self {
+        Self { staging, phases, loops, inputs: 0, vectors: 0 }
     }
 
     fn box_type(&self, request: &Request, builder: &mut KernelBuilder) -> String {
@@ -37,14 +38,27 @@ impl<'a> StagedTransfers<'a> {
             code,
             "const i32 row = block.warp_row() + Rows::offset(i0), column = block.warp_column() + Columns::offset(j0);"
         );
+        let grouped = self.phases.program.groups.is_some();
         if let Some(tensor) = tensor {
-            emit!(code, "outputs.send(box, {}, row, column, block.work.item.batch);", self.pass(tensor, builder));
-        } else {
+            // TMA would write on into the next group's rows.
+            let whole = if grouped { "if (row + box.ROWS <= block.row_end()) " } else { "" };
+            emit!(
+                code,
+                "{whole}outputs.send(box, {}, row, column, block.work.item.batch);",
+                self.pass(tensor, builder)
+            );
+        }
+        if tensor.is_none() || grouped {
             let widest = vector_width(access, Source::Column).unwrap_or(1) as usize;
             let vector = 1 << (widest | self.phases.program.domain.columns).trailing_zeros();
             let (first, stride) =
                 (address::batch_pointer(access, builder), address::stride_along(access, Source::Row, builder));
-            emit!(code, "outputs.copy<{vector}>(box, {first}, {stride}, row, column, args.rows, args.columns);");
+            let (otherwise, rows) =
+                (if tensor.is_some() { "else " } else { "" }, if grouped { "block.row_end()" } else { "args.rows" });
+            emit!(
+                code,
+                "{otherwise}outputs.copy<{vector}>(box, {first}, {stride}, row, column, {rows}, args.columns);"
+            );
         }
         code.close(1);
         Transfer { step: code, ..Transfer::default() }
@@ -67,7 +81,8 @@ impl<'a> StagedTransfers<'a> {
         Transfer {
             setup: format!("{ring} {fragment}_ring(block, {}, {offset}, {barriers});", self.pass(tensor, builder))
                 .into(),
-            before_product: format!("{fragment}_ring.start(block);").into(),
+            during_product: format!("{fragment}_ring.fetch(block, stage);").into(),
+            after_product: format!("{fragment}_ring.fill(block, args.depth_tiles);").into(),
             step: format!("{fragment}_ring.load(block, j0 / {columns} * {down} + i0 / {rows}, {fragment});").into(),
             ..Transfer::default()
         }
@@ -85,7 +100,7 @@ impl<'a> StagedTransfers<'a> {
             before_product: fetch.into(),
             after_product: format!("{fragment}_vector.share(block);").into(),
             step: format!("{fragment}_vector.load(block, j0, {fragment});").into(),
-            teardown: Code::default(),
+            ..Transfer::default()
         }
     }
 }
@@ -110,12 +125,16 @@ impl Transfers for StagedTransfers<'_> {
         }
     }
 
+    fn loops(&self) -> bool {
+        self.loops
+    }
+
     fn own_code(&self) -> Transfer {
         let (staging, mut code) = (self.staging, Transfer::default());
         if staging.output > 0 {
             emit!(
                 code.setup,
-                "OutputRing<{}, {}> outputs(block);",
+                "OutputRing<{}, {}> outputs(block, args.streams);",
                 staging.output_slots,
                 staging.box_bytes(staging.output)
             );

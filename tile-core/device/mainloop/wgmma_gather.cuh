@@ -1,0 +1,43 @@
+// Fills the left operand's share of a stage with rows picked by an index. TMA cannot, so all four warps of the producer
+// warpgroup copy 16 bytes a lane, into the same swizzle.
+#pragma once
+#include "access.h"
+#include "ptx/copy.cuh"
+
+namespace tile {
+
+template <class Config>
+struct GatheredRows {
+    static constexpr int ROWS = Config::Left::EXTENT / 4, HELD = (ROWS + 31) / 32;  // of each warp, and of each lane
+    const u8* first;
+    i32 positions[HELD];
+
+    TILE_DEVICE static u32 lane() { return thread_index() % 32; }
+    TILE_DEVICE static u32 first_row() { return thread_index() / 32 * ROWS; }
+
+    template <class Arguments, class Work>
+    TILE_DEVICE GatheredRows(const Arguments& args, const Work& work) : first(Config::gathered_data(args, work)) {
+        const i32 end = Config::GROUPED ? work.group_end : args.rows;
+        TILE_UNROLL for (int n = 0; n < HELD; ++n) {
+            const i32 own = 32 * n + lane(), row = work.row() + first_row() + own;
+            positions[n] = own < ROWS && row < end ? Config::gathered_position(args, work, row) : -1;
+        }
+    }
+
+    template <class Arguments>
+    TILE_DEVICE void copy(const Arguments& args, u32 k, u32 tile, u32 barrier) const {
+        const u32 piece = lane() % 8;
+        const i64 offset = i64(k) * 128 + piece * 16, left = args.gathered_row_bytes - offset;
+        const u32 bytes = left < 0 ? 0 : smaller<i64>(left, 16);
+        const u8* const column = first + (bytes ? offset : 0);
+        TILE_UNROLL for (int own = 0; own < ROWS; own += 4) {
+            const i32 position = shuffle_word(positions[own / 32], own % 32 + lane() / 8);
+            const u32 row = first_row() + own + lane() / 8;
+            const u8* const from = column + u64(position < 0 ? 0 : u32(position)) * args.gathered_stride_bytes;
+            copy_async<16>(tile + row * 128 + (piece ^ row % 8) * 16, from, position < 0 ? 0 : bytes);
+        }
+        arrive_after_copies(barrier);
+    }
+};
+
+}  // namespace tile
