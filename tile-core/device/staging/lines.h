@@ -61,25 +61,30 @@ struct StagedLines {
     }
 
 protected:
-    struct Slot {
-        int line, place;
-    };
-
-    // The turns that the threads take if each line has work for `places` of them.
-    TILE_DEVICE static constexpr int passes(int places) { return (TILE.lines * places + TILE.threads - 1) / TILE.threads; }
-
-    template <u32 PLACES>
-    TILE_DEVICE static Slot slot(u32 pass) {
-        const u32 thread = thread_index() % TILE.threads;
-        // This form shows the compiler that only the line changes from pass to pass.
-        if (TILE.threads % PLACES == 0) return {int(pass * (TILE.threads / PLACES) + thread / PLACES), int(thread % PLACES)};
-        return {int((pass * TILE.threads + thread) / PLACES), int((pass * TILE.threads + thread) % PLACES)};
+    // The threads, a power of two, that share a line which has work for `places` of them.
+    TILE_DEVICE static constexpr u32 abreast(int places, int threads = TILE.threads) {
+        return threads / 2 >= places ? abreast(places, threads / 2) : threads;
     }
+    TILE_DEVICE static constexpr int line_passes(int places) { return (TILE.lines * abreast(places) - 1) / TILE.threads + 1; }
+    TILE_DEVICE static constexpr int place_passes(int places) { return (places - 1) / abreast(places) + 1; }
+
+    // The thread's line in a pass, and its first place in each line.
+    template <int PLACES>
+    TILE_DEVICE static int line_in(int pass) {
+        constexpr u32 ABREAST = abreast(PLACES);
+        return pass * (TILE.threads / ABREAST) + (ABREAST < TILE.threads ? thread_index() / ABREAST : 0);
+    }
+    template <int PLACES>
+    TILE_DEVICE static int first_place() {
+        constexpr u32 ABREAST = abreast(PLACES);
+        return thread_index() % ABREAST;
+    }
+
+    // The low bits of a line's address, in elements.
+    TILE_DEVICE u32 elements_to(u32 line) const { return u32(u64(global)) / sizeof(T) + line * u32(stride); }
 
     // The elements from the aligned address before a line to its start.
-    TILE_DEVICE int misalignment(u32 line) const {
-        return TILE.aligned ? 0 : (u32(u64(global)) / sizeof(T) + line * u32(stride)) % WIDTH;
-    }
+    TILE_DEVICE int misalignment(u32 line) const { return TILE.aligned ? 0 : elements_to(line) % WIDTH; }
 };
 
 // Fetches every aligned vector that overlaps a line, but nothing before `begin`, the tensor's first element, nor from
@@ -90,84 +95,132 @@ template <class T, LineTile TILE>
 struct StagedInput : StagedLines<T, TILE> {
     using Lines = StagedLines<T, TILE>;
     using Lines::Lines, Lines::VECTORS, Lines::WIDTH;
-    static constexpr int PASSES = Lines::passes(VECTORS), LAST_PASSES = TILE.aligned ? 0 : Lines::passes(1);
+    using Body = typename Lines::Body;
+    static constexpr int ABREAST = Lines::abreast(VECTORS), ALONG = Lines::place_passes(VECTORS);
+    // A misaligned line touches one more vector, which takes passes of its own unless some thread is idle.
+    static constexpr int DOWN = Lines::line_passes(VECTORS), LAST = TILE.aligned || VECTORS % ABREAST ? 0 : Lines::line_passes(1);
 
-    typename Lines::Body held[PASSES + LAST_PASSES];
+    Body held[DOWN * ALONG + LAST];
+    bool is_held = false;
 
     TILE_DEVICE void fetch(const T* begin, const T* end) {
-        fetch_with(begin, end, [&](int pass, const T* from, T*) { held[pass].template load<false>(from, 1); });
+        is_held = is_interior(begin, end);
+        if (is_held) each_vector([&](int pass, const T* from, T*) { held[pass].template load<false>(from, 1); });
+        else fetch_edge(begin, end, [](const T* from, T* to) { *reinterpret_cast<Body*>(to) = *reinterpret_cast<const Body*>(from); });
     }
 
-    TILE_DEVICE void share(const T* begin, const T* end) {
-        each_vector([&](int pass, const T* from, T* to) {
-            if (is_within(from, begin, end)) held[pass].template store<false>(to, 1);
-        });
+    TILE_DEVICE void share() {
+        if (is_held) each_vector([&](int pass, const T*, T* to) { held[pass].template store<false>(to, 1); });
     }
 
-    // `SHIFTED` says that the tensor's alignment does not allow vectors of `COUNT`.
+    // The elements at `n` in `line`, counted from the index `first`. `SHIFTED` says that the tensor's alignment
+    // does not allow vectors of `COUNT`.
     template <int COUNT, bool SHIFTED>
-    TILE_DEVICE Vector<T, COUNT> read(int first, int offset) const {
-        if constexpr (SHIFTED) return load_shifted<COUNT>(this->shared, this->misalignment(0) + first + offset);
-        else return *reinterpret_cast<const Vector<T, COUNT>*>(this->shared + this->misalignment(0) + first + offset);
+    TILE_DEVICE Vector<T, COUNT> read(int first, int line, int n) const {
+        if constexpr (SHIFTED) return load_shifted<COUNT>(this->shared + n / WIDTH * WIDTH, this->misalignment(0) + first + this->index(line, n % WIDTH));
+        else return *reinterpret_cast<const Vector<T, COUNT>*>(this->shared + (this->misalignment(0) + first) + this->index(line, n));
     }
 
 protected:
-    template <class Load>
-    TILE_DEVICE void fetch_with(const T* begin, const T* end, Load load) const {
-        each_vector([&](int pass, const T* from, T* to) {
-            if (is_within(from, begin, end)) return load(pass, from, to);
+    TILE_DEVICE bool is_interior(const T* begin, const T* end) const {
+        const T* const last_line = this->global + (this->lines - 1) * this->stride;
+        return this->global - begin >= this->misalignment(0) && end - last_line >= this->length + (TILE.aligned ? -this->length & (WIDTH - 1) : WIDTH);
+    }
+
+    // Calls `move(pass, from, to)` for each of the thread's vectors.
+    template <class Move>
+    TILE_DEVICE void each_vector(Move move) const {
+        TILE_UNROLL for (int down = 0; down < DOWN; ++down) {
+            const Run run = this->run(Lines::template line_in<VECTORS>(down), Lines::template first_place<VECTORS>());
+            TILE_UNROLL for (int along = 0; along < ALONG; ++along) {
+                const int n = along * ABREAST * WIDTH;
+                if (n < run.left) move(down * ALONG + along, run.from + n, run.to + n);
+            }
+        }
+        TILE_UNROLL for (int pass = 0; pass < LAST; ++pass) {
+            const Run run = this->run(Lines::template line_in<1>(pass), VECTORS);
+            if (run.left > 0) move(DOWN * ALONG + pass, run.from, run.to);
+        }
+    }
+
+    // The tensor's first and last vectors may be only partly its own.
+    template <class Copy>
+    TILE_DEVICE void fetch_edge(const T* begin, const T* end, Copy copy) const {
+        _Pragma("unroll 1") for (u32 slot = thread_index(); slot < TILE.lines * (VECTORS + 1); slot += TILE.threads) {
+            const auto [from, to, left] = run(slot / (VECTORS + 1), slot % (VECTORS + 1));
+            if (left <= 0) continue;
+            if (from >= begin && end - from >= WIDTH) {
+                copy(from, to);
+                continue;
+            }
             _Pragma("unroll 1") for (int n = 0; n < WIDTH; ++n) {
                 if (from + n >= begin && from + n < end) to[n] = from[n];
             }
-        });
+        }
     }
 
 private:
-    TILE_DEVICE static bool is_within(const T* vector, const T* begin, const T* end) {
-        return (TILE.aligned || vector >= begin) && vector + WIDTH <= end;
-    }
+    // A line from one of its aligned vectors on.
+    struct Run {
+        const T* from;
+        T* to;
+        int left;
+    };
 
-    template <class Move>
-    TILE_DEVICE void each_vector(Move move) const {
-        TILE_UNROLL for (int pass = 0; pass < PASSES + LAST_PASSES; ++pass) {
-            const auto [line, vector] = pass < PASSES ? Lines::template slot<VECTORS>(pass) : Lines::template slot<1>(pass - PASSES);
-            const int n = (pass < PASSES ? vector : VECTORS) * WIDTH - this->misalignment(line);
-            if (line >= this->lines || n >= this->length) continue;
-            move(pass, this->global + line * this->stride + n, this->shared + this->misalignment(0) + this->index(line, n));
-        }
+    TILE_DEVICE Run run(int line, int vector) const {
+        const int n = vector * WIDTH - this->misalignment(line);
+        T* const to = this->shared + (this->misalignment(0) + this->index(line, n));
+        return {this->global + (line * this->stride + n), to, line < this->lines ? this->length - n : 0};
     }
 };
 
-// Its lines are aligned in shared memory, wherever they are in the tensor. Only their ends are stored singly.
-template <class T, LineTile TILE>
+// With `SHIFTED` its lines are aligned in shared memory, so that threads can write vectors. Otherwise they lie as an
+// input's do.
+//
+// Two blocks that write parts of one sector make L2 fetch it. So tiles may `OVERLAP` along their lines, by a sector or
+// more, and each then stores only from the first sector boundary in it to the first in the next.
+template <class T, LineTile TILE, bool SHIFTED, int OVERLAP>
 struct StagedOutput : StagedLines<T, TILE> {
     using Lines = StagedLines<T, TILE>;
     using Lines::Lines, Lines::VECTORS, Lines::WIDTH;
+    static constexpr int SECTOR = 32 / sizeof(T);
 
-    TILE_DEVICE void store() const {
-        TILE_UNROLL for (int pass = 0; pass < Lines::passes(VECTORS); ++pass) {
-            const auto [line, vector] = Lines::template slot<VECTORS>(pass);
-            const int n = head(line) + vector * WIDTH;
-            if (line >= this->lines || n + WIDTH > this->length) continue;
-            typename Lines::Body body;
-            if constexpr (TILE.aligned) body.template load<false>(this->shared + this->index(line, n), 1);
-            else body = load_shifted<WIDTH>(this->shared, this->index(line, n));
-            store_whole(this->global + line * this->stride + n, bit_cast<Vector<u32, 4>>(body));
+    TILE_DEVICE T* place(int index) const { return this->shared + (SHIFTED ? 0 : this->misalignment(0)) + index; }
+
+    // `first` and `last` say whether no tile overlaps this one at its start, and at its end.
+    TILE_DEVICE void store(bool first, bool last) const {
+        constexpr int ABREAST = Lines::abreast(VECTORS), ALONG = Lines::place_passes(VECTORS), DOWN = Lines::line_passes(VECTORS);
+        TILE_UNROLL for (int down = 0; down < DOWN; ++down) {
+            const int line = Lines::template line_in<VECTORS>(down), sector = (0 - this->elements_to(line)) % SECTOR;
+            const int start = (first ? head(line) : sector) + Lines::template first_place<VECTORS>() * WIDTH;
+            const int left = line < this->lines ? (last ? this->length : sector + TILE.length - OVERLAP) - start : 0;
+            const int index = this->index(line, start);
+            T* const to = this->global + (line * this->stride + start);
+            TILE_UNROLL for (int n = 0; n < ALONG * ABREAST * WIDTH; n += ABREAST * WIDTH) {
+                if (n + WIDTH > left) continue;
+                typename Lines::Body body;
+                if constexpr (SHIFTED) body = load_shifted<WIDTH>(this->shared + n, index);
+                else body.template load<false>(place(index) + n, 1);
+                store_whole(to + n, bit_cast<Vector<u32, 4>>(body));
+            }
         }
-        // A line's two ends come to one vector's worth, or to less than two if its length is ragged.
-        if constexpr (!TILE.aligned) store_ends(0);
-        if (this->length % WIDTH) store_ends(TILE.aligned ? 0 : WIDTH);
+        if (first && !TILE.aligned) store_singly([&](int line, int n) { return n < head(line) ? n : TILE.length; });
+        if (last && (!TILE.aligned || this->length % WIDTH)) {
+            store_singly([&](int line, int n) { return head(line) + u32(this->length - smaller(head(line), this->length)) / WIDTH * WIDTH + n; });
+        }
     }
 
 private:
+    // The elements of a line before its first aligned one.
     TILE_DEVICE int head(u32 line) const { return u32(WIDTH - this->misalignment(line)) % WIDTH; }
 
-    TILE_DEVICE void store_ends(int first) const {
-        _Pragma("unroll 2") for (int pass = 0; pass < Lines::passes(WIDTH); ++pass) {
-            const auto [line, place] = Lines::template slot<WIDTH>(pass);
-            const int before = head(line), body = u32(this->length - smaller(before, this->length)) / WIDTH * WIDTH;
-            const int n = first + place + (first + place < before ? 0 : body);
-            if (line < this->lines && n < this->length) this->global[line * this->stride + n] = this->shared[this->index(line, n)];
+    // Stores up to a vector's worth of each line. `position` says where the `n`th of them is.
+    template <class Position>
+    TILE_DEVICE void store_singly(Position position) const {
+        constexpr int PASSES = Lines::line_passes(WIDTH);
+        _Pragma("unroll 2") for (int pass = 0; pass < PASSES; ++pass) {
+            const int line = Lines::template line_in<WIDTH>(pass), n = position(line, Lines::template first_place<WIDTH>());
+            if (line < this->lines && n < this->length) this->global[line * this->stride + n] = *place(this->index(line, n));
         }
     }
 };

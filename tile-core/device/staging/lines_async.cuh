@@ -10,11 +10,13 @@ struct AsyncStagedInput : StagedInput<T, TILE> {
     using StagedInput<T, TILE>::StagedInput;
 
     TILE_DEVICE void fetch(const T* begin, const T* end) {
-        this->fetch_with(begin, end, [](int, const T* from, T* to) { copy_async<16>(shared_address(to), from, 16); });
+        const auto copy = [](const T* from, T* to) { copy_async<16>(shared_address(to), from, 16); };
+        if (this->is_interior(begin, end)) this->each_vector([&](int, const T* from, T* to) { copy(from, to); });
+        else this->fetch_edge(begin, end, copy);
         commit_copies();
     }
 
-    TILE_DEVICE void share(const T*, const T*) { wait_for_copies<0>(); }
+    TILE_DEVICE void share() { wait_for_copies<0>(); }
 };
 
 }  // namespace tile

@@ -56,7 +56,7 @@ impl Planner<'_> {
         let mut builder = KernelBuilder::new(self.graph);
         builder.include("mainloop/fixup.h");
         epilogue::emit(&phases, &mut Direct { phases: &phases, step: [1, 4] }, &mut builder);
-        let grid = Grid { phases: &phases, walk: cover.walk, banded_axis: 1, band: usize::MAX };
+        let grid = Grid { phases: &phases, walk: cover.walk, overlap: 0, banded_axis: 1, band: usize::MAX };
         let (arguments, geometry) = grid.pass(self.problem.target, &mut builder)?;
 
         // Deferring reductions may have renumbered the accumulators.

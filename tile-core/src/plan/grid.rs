@@ -61,6 +61,8 @@ pub(super) struct Grid<'a> {
     pub phases: &'a Phases<'a>,
     /// The tiles along the rows that one item has.
     pub walk: usize,
+    /// The columns that an item shares with the next.
+    pub overlap: u32,
     /// See [`Tiling`].
     pub banded_axis: usize,
     pub band: usize,
@@ -71,11 +73,11 @@ impl Grid<'_> {
     pub fn pass(&self, target: Target, builder: &mut KernelBuilder) -> Result<(String, Geometry), PlanError> {
         let (domain, layout) = (&self.phases.program.domain, &self.phases.layout);
         let (rows, columns, cluster) = (layout.rows.extent(), layout.columns.extent(), layout.columns.blocks());
-        let item_columns = self.walk * columns as usize;
+        let item_columns = self.walk * columns as usize - self.overlap as usize;
         let groups = self.phases.program.groups.as_ref();
         let grid = [
             domain.rows.div_ceil(rows as usize) + groups.map_or(0, |groups| groups.count),
-            domain.columns.div_ceil(item_columns),
+            (domain.columns - self.overlap as usize).div_ceil(item_columns),
         ];
         let tiling = Tiling { batch: &domain.batch, grid, banded_axis: self.banded_axis, band: self.band };
         tiling.pass(builder)?;
@@ -90,7 +92,8 @@ impl Grid<'_> {
         emit!(builder.definitions, "\nstruct Shape {{\nstatic constexpr int LANES = {lanes}, RANK = {rank};");
         emit!(builder.definitions, "static constexpr int ROWS = {rows}, COLUMNS = {columns}, BLOCKS = {cluster};\n}};");
         let walks = self.phases.coverage == Coverage::Walk;
-        let item_columns = if walks { builder.pass_size("item_columns", item_columns) } else { columns.to_string() };
+        let item_columns =
+            if walks { builder.pass_size("item_columns", item_columns) } else { item_columns.to_string() };
         let launches_early = target == Target::Sm90;
         let geometry = Geometry {
             blocks,

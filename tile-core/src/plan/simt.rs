@@ -82,7 +82,7 @@ impl Planner<'_> {
         let mut builder = KernelBuilder::new(self.graph);
         builder.include("mainloop/simt.h");
         epilogue::emit(phases, &mut Direct { phases, step: [schedule.width(); 2] }, &mut builder);
-        let grid = Grid { phases, walk: cover.walk, banded_axis: 0, band: 16 };
+        let grid = Grid { phases, walk: cover.walk, overlap: 0, banded_axis: 0, band: 16 };
         let (arguments, geometry) = grid.pass(self.problem.target, &mut builder)?;
         define_product(phases.program.accumulators[0].element, schedule, &mut builder);
 

@@ -9,10 +9,12 @@ use crate::plan::Problem;
 use crate::schedule::{Pipeline, memory};
 use crate::transpose::{BatchedTransposePipeline, BatchedTransposePolicy, BatchedTransposeProblem};
 
-const THREADS: u32 = 128;
-const NARROW_THREADS: u32 = 256;
-/// The most bytes of inputs that a thread holds.
-const THREAD_BYTES: u32 = 256;
+const THREADS: u32 = 256;
+/// The threads of a block when larger ones would not give each multiprocessor [`BUSY_BLOCKS`].
+const FEW_THREADS: u32 = 64;
+const BUSY_BLOCKS: usize = 4;
+/// The bytes of inputs that a thread holds. The larger the tile, the longer the runs that memory sees on both sides.
+const THREAD_BYTES: u32 = 128;
 
 /// Refuses the extents that a pinned transpose does not pad, on every device alike.
 pub(in crate::plan) fn check_padding(graph: &Graph, problem: &Problem) -> Result<(), PlanError> {
@@ -44,15 +46,14 @@ pub(super) fn transposing(traffic: &Traffic, pipeline: &Pipeline, problem: &Prob
     }
 
     let alignment = axes.map(|axis| traffic.vector(axis).min(pipeline.vector.unwrap_or(memory::MAX_VECTOR)));
-    let elements =
-        power_of_two((THREAD_BYTES / traffic.loaded_bytes()) as usize, (alignment[0] * alignment[1]).max(16));
+    let elements = power_of_two((THREAD_BYTES / traffic.loaded_bytes()) as usize, 16 * alignment[0] * alignment[1]);
     let tile = match pipeline.tile {
         Some([height, width, _]) => [height, width],
-        None => tile(
-            axes.map(|axis| traffic.extents[axis]),
-            pipeline.threads.unwrap_or(THREADS) * elements,
-            pipeline.threads.unwrap_or(lanes),
-        ),
+        None => {
+            let is_small = traffic.points() < BUSY_BLOCKS * (problem.limits.processors * THREADS * elements) as usize;
+            let threads = pipeline.threads.unwrap_or(if is_small { FEW_THREADS } else { THREADS });
+            tile(traffic, height, (threads * elements).next_power_of_two(), pipeline.threads.unwrap_or(lanes))
+        }
     };
     let threads = pipeline.threads.unwrap_or((tile[0] * tile[1] / elements).clamp(lanes, memory::MAX_THREADS));
     let problem = BatchedTransposeProblem { tile, threads, alignment, pad: pipeline.pad.unwrap_or([true; 2]) };
@@ -68,18 +69,22 @@ pub(super) fn transposing(traffic: &Traffic, pipeline: &Pipeline, problem: &Prob
     Ok(Shape { axes: pair(height, spread(0), spread(1)), major: 1 - height })
 }
 
-/// The squarest tile of `area` that the extents fill, or a smaller one of at least `least`.
-fn tile([height, width]: [usize; 2], area: u32, least: u32) -> [u32; 2] {
-    let area = area.next_power_of_two();
-    let across = power_of_two(width, (1 << (area.ilog2() / 2)).max(area / power_of_two(height, area)));
-    [power_of_two(height, area / across).max(least.next_power_of_two() / across), across]
+/// The height and width of a tile of `area`, or of a smaller one of at least `least` if the extents do not fill that.
+fn tile(traffic: &Traffic, height: usize, area: u32, least: u32) -> [u32; 2] {
+    let [rows, columns] = [height, 1 - height].map(|axis| traffic.extents[axis]);
+    let square = 1 << (area.ilog2() / 2);
+    // Misaligned output lines cost most where tiles meet, so those are made as long as the input's allow.
+    let is_misaligned = traffic.along(height).any(|stream| stream.width < stream.widest());
+    let wanted = if is_misaligned { square.min(LINE_BYTES / traffic.element_bytes(1 - height)) } else { square };
+    let across = power_of_two(columns, wanted.max(area / power_of_two(rows, area)));
+    [power_of_two(rows, area / across).max(least.next_power_of_two() / across), across]
 }
 
 /// A shape whose tile spans all of a short, odd `axis`, so that the tensors along it are staged as one run.
 fn narrow(traffic: &Traffic, axis: usize, lanes: u32) -> Shape {
     let (major, extent) = (1 - axis, traffic.extents[axis] as u32);
     let across = extent.div_ceil(4).next_power_of_two().min(16);
-    let mut shape = Shape::new(major, traffic.vector(major), pair(major, NARROW_THREADS / across, across), lanes);
+    let mut shape = Shape::new(major, traffic.vector(major), pair(major, THREADS / across, across), lanes);
     // Few lanes along the long axis, so that the others fill the banks that those leave.
     let (down, along) = (across.min(lanes / 8), shape.axes[major]);
     shape.axes[major] = Spread { lanes: lanes / down, warps: along.threads() * down / lanes, ..along };

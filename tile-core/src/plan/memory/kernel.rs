@@ -5,12 +5,18 @@ use super::staging::Staging;
 use super::traffic::{ROWS, Stream};
 use crate::PlanError;
 use crate::emit::{Code, Geometry, KernelBuilder, emit};
-use crate::epilogue::{self, Phases, Request, Transfer, Transfers};
+use crate::epilogue::{self, Direction, Phases, Request, Transfer, Transfers};
 use crate::iterator::{self, Timing};
 use crate::plan::gpu::Planner;
 use crate::plan::grid::Grid;
 use crate::plan::{Launch, Problem};
 
+/// The registers of a multiprocessor.
+const REGISTERS: u32 = 65_536;
+/// The most registers of one thread.
+const THREAD_REGISTERS: u32 = 255;
+/// The registers that a thread needs besides those of its values.
+const WORKING_REGISTERS: u32 = 28;
 /// The shared memory of `ClusterBlock`'s barriers.
 const CLUSTER_BARRIER_BYTES: u32 = 16;
 
@@ -23,8 +29,19 @@ pub(super) struct Schedule {
     pub shape: Option<Shape>,
 }
 
+/// Whether what a program's reductions keep fits in registers and shared memory.
+pub(super) fn has_room(phases: &Phases, problem: &Problem) -> bool {
+    let spills =
+        phases.sweep_count() > 1 && registers(phases) > (REGISTERS / phases.layout.threads()).min(THREAD_REGISTERS);
+    !spills && exchange_bytes(phases) <= problem.limits.shared_bytes
+}
+
+fn registers(phases: &Phases) -> u32 {
+    phases.fragment_registers() + phases.coarse_registers() + WORKING_REGISTERS
+}
+
 /// The shared memory that a launch needs before any tensor is staged.
-pub(super) fn exchange_bytes(phases: &Phases) -> u32 {
+fn exchange_bytes(phases: &Phases) -> u32 {
     phases.exchange_bytes() + if phases.layout.columns.blocks() > 1 { CLUSTER_BARRIER_BYTES } else { 0 }
 }
 
@@ -34,10 +51,17 @@ impl Planner<'_> {
         let mut builder = KernelBuilder::new(self.graph);
         // Tiles follow each other along the output's lines, so that L2 joins the sectors that they share.
         let down = program.stores.iter().all(|store| Stream::of(&store.access, true).axis == ROWS);
-        let grid = Grid { phases, walk, banded_axis: usize::from(down), band: 1 };
+        let overlap = schedule.shape.map_or(0, |shape| Staging::overlap(program, &shape));
+        let grid = Grid { phases, walk, overlap, banded_axis: usize::from(down), band: 1 };
 
-        let mut moves =
-            Moves { phases, schedule, shared_bytes: exchange_bytes(phases), problem: self.problem, staged: Vec::new() };
+        let mut moves = Moves {
+            phases,
+            schedule,
+            shared_bytes: exchange_bytes(phases),
+            problem: self.problem,
+            overlap,
+            staged: Vec::new(),
+        };
         epilogue::emit(phases, &mut moves, &mut builder);
 
         let cluster = layout.columns.blocks();
@@ -52,7 +76,11 @@ impl Planner<'_> {
         if !moves.staged.is_empty() {
             details.push(("through shared memory", moves.staged.join(", ")));
         }
-        let kernel = builder.finish(&body, Geometry { shared_bytes: moves.shared_bytes, ..geometry });
+        // Left to itself, the compiler spends registers on reading shared memory early, and too few rows are in flight.
+        let is_greedy = phases.sweep_count() > 1 && !moves.staged.is_empty();
+        let resident_blocks =
+            if is_greedy { (REGISTERS / geometry.threads / registers(phases).next_multiple_of(8)).max(1) } else { 1 };
+        let kernel = builder.finish(&body, Geometry { shared_bytes: moves.shared_bytes, resident_blocks, ..geometry });
         Ok(Launch::new(program.clone(), kernel, details))
     }
 }
@@ -62,6 +90,7 @@ struct Moves<'a> {
     phases: &'a Phases<'a>,
     schedule: &'a Schedule,
     problem: &'a Problem,
+    overlap: u32,
     shared_bytes: u32,
     staged: Vec<String>,
 }
@@ -72,10 +101,12 @@ impl Transfers for Moves<'_> {
     }
 
     fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer> {
+        let stored = request.direction == Direction::Store;
         if let Some(shape) = self.schedule.shape
-            && let Some(staging) = Staging::new(self.phases, &shape, request)
+            && let Some(mut staging) = Staging::new(&self.phases.program.domain, &shape, request.access, stored)
             && self.shared_bytes + staging.bytes <= self.problem.limits.shared_bytes
         {
+            staging.overlap = self.overlap;
             let offset = self.shared_bytes;
             self.shared_bytes += staging.bytes;
             self.staged.push(builder.buffer_name(request.access.buffer));

@@ -15,6 +15,8 @@ const BUSY_THREADS: usize = 1024;
 /// most. Several small blocks on a multiprocessor hide each other's barriers.
 const ROW_LIMITS: [(u32, u32); 6] =
     [(32, THREADS), (64, THREADS), (32, 512), (64, 512), (32, MAX_THREADS), (128, THREADS)];
+/// The same for rows that are moved an element at a time, which costs each thread more to set up.
+const SINGLE_LIMITS: [(u32, u32); 5] = [(64, 128), (64, THREADS), (64, 512), (32, THREADS), (16, MAX_THREADS)];
 
 /// A shape that asks least of shared memory and registers.
 pub(super) fn smallest(problem: &Problem) -> Shape {
@@ -43,33 +45,38 @@ pub(super) fn tiled(traffic: &Traffic, problem: &Problem, deep: bool) -> Shape {
 
 /// A shape for reductions along rows that need not be held, since a block can walk along a long one.
 pub(super) fn folding(traffic: &Traffic, problem: &Problem) -> Shape {
-    let mut shape = holding(traffic, problem, ROW_LIMITS[0].0, THREADS);
+    let mut shape = holding(traffic, problem, traffic.vector(traffic.major_axis()), ROW_LIMITS[0]);
     shape.axes[COLUMNS].blocks = 1;
     shape
 }
 
 /// The shapes whose tiles hold whole rows, from the best to the one that holds most.
 pub(super) fn whole_rows(traffic: &Traffic, problem: &Problem) -> impl Iterator<Item = Shape> {
-    let shapes = ROW_LIMITS.into_iter().map(|(elements, threads)| holding(traffic, problem, elements, threads));
+    // Cutting vectors out of misaligned ones takes more instructions than narrow elements leave time for.
+    let singly =
+        traffic.along(COLUMNS).any(|stream| stream.is_misaligned() && stream.in_lines && stream.element_bytes < 4);
+    let (vector, limits) =
+        if singly { (1, &SINGLE_LIMITS[..]) } else { (traffic.vector(traffic.major_axis()), &ROW_LIMITS[..]) };
+    let shapes = limits.iter().map(move |&limits| holding(traffic, problem, vector, limits));
     shapes.filter(|shape| {
         problem.limits.resident_clusters.get(shape.axes[COLUMNS].blocks as usize - 1).is_some_and(|&count| count > 0)
     })
 }
 
 /// The fewest threads that hold a row with at most `elements` each, in blocks of at most `most_threads`.
-fn holding(traffic: &Traffic, problem: &Problem, elements: u32, most_threads: u32) -> Shape {
+fn holding(traffic: &Traffic, problem: &Problem, vector: u32, (elements, most_threads): (u32, u32)) -> Shape {
     let major = traffic.major_axis();
-    let vector = traffic.vector(major);
     let run = run_threads(traffic, major, vector);
     let (row_vector, fewest, beside) = if major == COLUMNS { (vector, run, 1) } else { (1, 1, run) };
     let vectors = traffic.extents[COLUMNS].div_ceil(row_vector as usize);
     let wanted = power_of_two(vectors.div_ceil((elements / vector) as usize), 1 << 30).max(fewest);
     // Once a row takes several warps, more of them cost nothing, and fewer bytes in flight suit the memory.
-    let spreads = wanted > problem.target.lanes() && wanted * beside < THREADS;
+    let spreads = vector > 1 && wanted > problem.target.lanes() && wanted * beside < THREADS;
     let wanted = if spreads { 2 * wanted } else { wanted };
     let along = wanted.min(most_threads / beside);
 
-    let mut shape = Shape::new(major, vector, [(THREADS / along).max(beside), along], problem.target.lanes());
+    let mut shape =
+        Shape::new(major, vector, [(THREADS.min(most_threads) / along).max(beside), along], problem.target.lanes());
     let held = vectors.div_ceil(wanted as usize).min(elements as usize) as u32;
     (shape.axes[COLUMNS].repeats, shape.axes[COLUMNS].blocks) = (held, wanted / along);
     shape.axes[ROWS].repeats = (repeats(traffic, problem, vector) / held).max(1);
@@ -85,7 +92,7 @@ fn run_threads(traffic: &Traffic, axis: usize, vector: u32) -> u32 {
 /// The vectors that each thread should take.
 fn repeats(traffic: &Traffic, problem: &Problem, vector: u32) -> u32 {
     let is_small = traffic.points() / (vector as usize) < 2 * BUSY_THREADS * problem.limits.processors as usize;
-    if is_small { 1 } else { power_of_two(THREAD_BYTES.div_ceil(vector * traffic.loaded_bytes()) as usize, 16) }
+    if is_small { 1 } else { power_of_two((THREAD_BYTES / (vector * traffic.loaded_bytes())) as usize, 16) }
 }
 
 /// The power of two that reaches `count`, up to `most`.

@@ -24,10 +24,6 @@ use crate::layout::Layout;
 use crate::program::{Program, Reduce, ValueOp};
 use crate::schedule::{Key, Pipeline, Violation};
 
-/// The registers of a multiprocessor, and the most that one thread can have.
-const REGISTERS: [u32; 2] = [65_536, 255];
-/// The registers that a thread needs besides those of its fragments.
-const WORKING_REGISTERS: u32 = 28;
 /// The fewest tiles that are worth a partial result, and so a second launch.
 const PART_TILES: usize = 4;
 
@@ -42,7 +38,7 @@ impl Planner<'_> {
         for (layout, schedule) in self.candidates(program, &pipeline)? {
             let Some(cover) = self.cover(program, &layout, PART_TILES)? else { continue };
             let Ok(phases) = Phases::new(&cover.program, layout, cover.coverage) else { continue };
-            if self.has_room(&phases) {
+            if kernel::has_room(&phases, self.problem) {
                 let launch = self.memory_launch(&phases, cover.walk, &schedule)?;
                 return Ok(self.accept(cover, launch));
             }
@@ -74,13 +70,6 @@ impl Planner<'_> {
             named("element-wise", lines::tiled(traffic, problem, reach.over_rows))
         };
         Ok(vec![best, named("element-wise", lines::smallest(problem))])
-    }
-
-    /// Whether what the reductions keep fits in registers and shared memory.
-    fn has_room(&self, phases: &Phases) -> bool {
-        let registers = phases.fragment_registers() + phases.coarse_registers() + WORKING_REGISTERS;
-        let spills = phases.sweep_count() > 1 && registers > (REGISTERS[0] / phases.layout.threads()).min(REGISTERS[1]);
-        !spills && kernel::exchange_bytes(phases) <= self.problem.limits.shared_bytes
     }
 
     /// Simpler programs that do the work of one for which no layout was found.

@@ -90,8 +90,13 @@ fn launch(
     // The items that run together form a square, which needs the least of the operands.
     let [rows, columns] = candidate.extents().map(|extent| extent as usize);
     let together = (planner.problem.limits.processors * candidate.resident_blocks) as usize;
-    let grid =
-        Grid { phases, walk: cover.walk, banded_axis: 1, band: (together * rows / (columns * cover.walk)).isqrt() };
+    let grid = Grid {
+        phases,
+        walk: cover.walk,
+        overlap: 0,
+        banded_axis: 1,
+        band: (together * rows / (columns * cover.walk)).isqrt(),
+    };
     let (arguments, geometry) = grid.pass(planner.problem.target, &mut builder)?;
     epilogue::emit(phases, &mut Direct { phases, step: candidate.step() }, &mut builder);
     source::define_config(&cover.program, operands, choice, candidate, &mut builder);
