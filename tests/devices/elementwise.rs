@@ -11,6 +11,7 @@ device_tests![
     rows_are_gathered_and_scattered,
     columns_are_cycled_and_swapped,
     indices_survive_joined_dimensions,
+    an_odd_tensor_is_updated_in_place_once,
 ];
 device_tests![Gpu => more_elements_than_31_bits_count];
 
@@ -176,6 +177,20 @@ fn indices_survive_joined_dimensions(device: &Device) -> Result<()> {
         let expected = Array::from_fn(shape, |at| if at[2] <= at[1] { x.at(at) } else { -1.0 });
         assert_close(&masked.read()?, &expected, Tolerance::EXACT, format!("{shape:?}"));
     }
+    Ok(())
+}
+
+#[tile_kernel]
+fn add_bias<M: Dim, N: Dim>(x: InOut<f16, (M, N)>, bias: In<f16, (N,)>) {
+    x.store((x.tiles() + bias).cast());
+}
+
+fn an_odd_tensor_is_updated_in_place_once(device: &Device) -> Result<()> {
+    let mut random = Random::new(6);
+    let (x, bias) = (random.integers([5, 5001], -99..99), random.integers([5001], 1..99));
+    let mut updated = Guarded::input(device, &x, Placement::DENSE)?;
+    add_bias(device, &mut updated.view_mut(), &bias.to_device(device)?)?;
+    assert_close(&updated.read()?, &x.zip(&bias, |x, bias| x + bias), Tolerance::EXACT, "in place");
     Ok(())
 }
 

@@ -9,6 +9,7 @@ use tile_suite::{Array, Guarded, Placement, Random, Tolerance, assert_close, dev
 device_tests![
     every_element_size_is_copied_bit_for_bit,
     narrow_and_odd_shapes,
+    tiles_that_overlap_store_every_element,
     shifted_and_padded_views,
     random_shapes_and_placements,
     upstream_shapes,
@@ -59,6 +60,16 @@ fn narrow_and_odd_shapes(device: &Device) -> Result<()> {
     let shapes =
         [[2, 3, 4], [3, 33, 65], [2, 3, 2504], [2, 2504, 3], [3, 49, 136], [3, 136, 49], [2, 4, 1001], [90, 7, 7]];
     shapes.into_iter().try_for_each(|shape| check_plain::<bf16>(device, shape))
+}
+
+fn tiles_that_overlap_store_every_element(device: &Device) -> Result<()> {
+    // Every length of the last tile, up to where another is needed.
+    (300..540).step_by(3).try_for_each(|height| check_plain::<i8>(device, [1, height, 131]))?;
+    if device.target() != Target::Cpu {
+        let plan = transpose::plan::<i8>(device.target(), &[("B", 1), ("M", 303), ("N", 131)])?;
+        assert!(plan.launches()[0].details.iter().any(|(label, _)| *label == "overlap"), "{plan}");
+    }
+    Ok(())
 }
 
 fn shifted_and_padded_views(device: &Device) -> Result<()> {

@@ -73,6 +73,9 @@ impl Planner<'_> {
 
         let mut details = vec![("pipeline", schedule.name.into())];
         details.extend(grid.details());
+        if overlap > 0 {
+            details.push(("overlap", format!("{overlap} columns, so that blocks store whole sectors")));
+        }
         if !moves.staged.is_empty() {
             details.push(("through shared memory", moves.staged.join(", ")));
         }
