@@ -23,11 +23,13 @@ pub struct Placement {
     pub padding: usize,
     /// Whether the last two axes are stored exchanged.
     pub transposed: bool,
+    /// An axis with a stride of 0, along which an input's values must not change.
+    pub repeated: Option<usize>,
 }
 
 impl Placement {
     /// Row-major and aligned.
-    pub const DENSE: Self = Self { offset: 0, padding: 0, transposed: false };
+    pub const DENSE: Self = Self { offset: 0, padding: 0, transposed: false, repeated: None };
     /// Column-major and aligned.
     pub const TRANSPOSED: Self = Self { transposed: true, ..Self::DENSE };
     /// Row-major, one element past an aligned address.
@@ -40,7 +42,7 @@ impl Placement {
             inner_first.swap(0, 1);
         }
         let (mut strides, mut size, mut padding) = (vec![0; shape.len()], 1, self.padding);
-        for axis in inner_first {
+        for axis in inner_first.into_iter().filter(|&axis| Some(axis) != self.repeated) {
             strides[axis] = size;
             size = size * shape[axis] + std::mem::take(&mut padding);
         }

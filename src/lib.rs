@@ -35,8 +35,11 @@ macro_rules! manual {
 manual! {
     emulator = "docs/emulator.md",
     deployment = "docs/deployment.md",
+    fusion = "docs/fusion.md",
     language = "docs/language.md",
     multistage = "docs/multistage.md",
+    numerics = "docs/numerics.md",
+    quantized_and_grouped = "docs/quantized-and-grouped.md",
     sparse = "docs/sparse.md",
     tutorial = "docs/tutorial.md",
     upstream_names = "docs/upstream-names.md",

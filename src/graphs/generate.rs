@@ -201,7 +201,12 @@ impl Generator {
         } else {
             self.choose(&[(0, 0), (0, 0), (1, 0), (0, 3), (2, 2)])
         };
-        let placement = Placement { offset, padding, transposed: self.chance(0.2) };
+        let may_repeat = role == Role::In && element.is_float();
+        let repeated = (may_repeat && self.chance(0.1)).then(|| self.random.0.random_range(..extents.len()));
+        if let Some(axis) = repeated {
+            values = Array::from_fn(&extents, |index| values.at(&[&index[..axis], &[0], &index[axis + 1..]].concat()));
+        }
+        let placement = Placement { offset, padding, transposed: self.chance(0.2), repeated };
         let name = format!("p{}", self.case.inputs.len());
         self.case.inputs.push((values.map(|value| Number::from_f64(element, value).to_f64()), placement));
         self.case.graph.parameters.push(Parameter { name, role, element, shape });
@@ -420,7 +425,7 @@ impl Generator {
         let shape = self.shape(tile);
         let (rows, columns) = plane(&shape);
         let arithmetic = self.choose(&[Add, Add, Sub, Mul, Mul, Div, Maximum, Minimum]);
-        Some(match self.random.0.random_range(0..24) {
+        Some(match self.random.0.random_range(0..25) {
             0..=6 => {
                 let partner = self.partner(&shape)?;
                 self.map(arithmetic, F32, &[tile, partner])?
@@ -478,6 +483,10 @@ impl Generator {
                 let (left, right) = (self.cast(tile, element), self.input(element, vec![columns, width]));
                 self.multiply(Factors::plain(left, right, ProductMode::Full), &result)
             }
+            23 => {
+                let smaller = self.partner(&shape)?;
+                self.add(Op::Map(Cast, vec![smaller]), F32, joined(&shape, &self.shape(smaller))?)
+            }
             _ => {
                 let element = self.choose(&[Bf16, F16, F8E5M2, I8]);
                 let narrowed = self.cast(tile, element);
@@ -496,7 +505,7 @@ impl Generator {
         let (input, element) = (graph.parameters.iter().position(suits), self.choose(&[F32, F32, Bf16, F16, F8E4M3]));
         let (mut scatter, mut declared) = (None, shape.clone());
         let parameter = match input {
-            Some(position) if self.chance(0.5) => {
+            Some(position) if self.case.inputs[position].1.repeated.is_none() && self.chance(0.5) => {
                 self.case.graph.parameters[position].role = Role::InOut;
                 position
             }

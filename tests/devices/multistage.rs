@@ -83,7 +83,7 @@ fn check<T: Element>(device: &Device, kernel: &Kernel, [m, n, k]: [usize; 3], tr
     let (a, b) = (random.integers([m, k], -4..5), random.integers([n, k], -4..5));
     let placed = |values: &Array, transposed: bool| {
         let line = values.shape[usize::from(!transposed)];
-        Guarded::<T>::input(device, values, Placement { offset: 0, padding: 16 - line % 16, transposed })
+        Guarded::<T>::input(device, values, Placement { padding: 16 - line % 16, transposed, ..Placement::DENSE })
     };
     let (left, right, mut y) = (
         placed(&a, transposed[0])?,

@@ -228,7 +228,7 @@ fn random_shapes_and_placements(device: &Device) -> Result<()> {
         let x = Array::from_fn([2, extent(), extent()], |at| ((at[0] * 5 + at[1] * 7 + at[2]) % 89) as f64);
         let [from, to] = [(); 2].map(|()| {
             let [offset, padding] = [(); 2].map(|()| random.0.random_range(0..34_usize).saturating_sub(17));
-            Placement { offset, padding, transposed: random.0.random_bool(0.25) }
+            Placement { offset, padding, transposed: random.0.random_bool(0.25), repeated: None }
         });
         let mut y = Guarded::<T>::output(device, [2, x.shape[2], x.shape[1]], to)?;
         transpose::<T>(device, &Guarded::input(device, &x, from)?.view(), &mut y.view_mut())?;

@@ -7,8 +7,8 @@ use tile_core::PlanError;
 use tile_core::graph::Over;
 use tile_core::program::{Domain, Program, Source, Span, ValueOp, Workspace};
 
-/// The points of a strip, so that the values that are live at once stay in the first-level cache.
-const STRIP_POINTS: usize = 2048;
+/// The size of one value over a strip, so that those that are live at once stay in the first-level cache.
+const STRIP_BYTES: usize = 6144;
 /// The points that are worth waking a thread for.
 const JOB_POINTS: usize = 1 << 16;
 /// The multiply-adds that take as long as one point of an epilogue.
@@ -89,11 +89,13 @@ impl Blocking {
                 && (1..access.stride(Source::Column)).contains(&access.stride(Source::Row))
         });
 
-        let widest = program.values.iter().map(|value| value.element.bytes()).max().unwrap_or(1);
+        let changing = program.ids().filter(|id| spans[id.0] != Span::UNIFORM && spans[id.0] != Span::PER_ROW);
+        let widest = changing.map(|id| program[id].element.bytes()).max().unwrap_or(size_of::<f32>());
+        let strip_points = STRIP_BYTES / widest;
         let turned = TRANSPOSING_STRIP.map(|bytes| bytes / widest);
         let [mut rows, mut columns] = match (depth, transposes && domain.rows > 1) {
-            (0, true) => fit([1, turned[1].max(STRIP_POINTS / domain.rows)]),
-            (0, false) => fit([1, STRIP_POINTS]),
+            (0, true) => fit([1, turned[1].max(strip_points / domain.rows)]),
+            (0, false) => fit([1, strip_points]),
             _ => fit(PRODUCT_BLOCK),
         };
         if depth == 0 {
@@ -119,7 +121,7 @@ impl Blocking {
             }
         }
         let least_strip = if transposes { turned[0].min(turned[0] * turned[1] / columns) } else { 1 };
-        let strip_rows = (STRIP_POINTS / columns).max(least_strip).clamp(1, rows);
+        let strip_rows = (strip_points / columns).max(least_strip).clamp(1, rows);
 
         // Scattered rows may collide, so one thread writes all that could, in order.
         let positions = program.stores.iter().flat_map(|store| store.access.values());

@@ -13,6 +13,8 @@ mod script;
 mod square;
 mod vector;
 mod worker;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};

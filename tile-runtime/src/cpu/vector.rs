@@ -3,19 +3,24 @@
 use std::cell::UnsafeCell;
 use std::slice;
 
-use bytemuck::Pod;
-use half::slice::HalfFloatSliceExt;
-use tile_core::element::{Element, ElementType, f16};
+use tile_core::element::{Element, ElementType};
 use tile_core::scalar::{ScalarOp, Visitor};
 
 /// Runs `body`, and what is inlined into it, with the widest vectors that the processor has.
 macro_rules! vectorised {
     ($body:expr) => {
-        pulp::Arch::new().dispatch(
+        $crate::cpu::vector::dispatch(
             #[inline(always)]
             || $body,
         )
     };
+}
+
+/// The bound makes `body` a `FnOnce`. Any other closure is called through a shim that is not inlined, and so stays
+/// without the vector instructions.
+#[inline(always)]
+pub fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(body)
 }
 
 /// Evaluates an expression in which a name stands for the unsigned integer of this many bytes.
@@ -80,19 +85,12 @@ impl Loop {
     /// # Panics
     /// If the operation is not defined on these types, which a checked graph rules out.
     pub fn new(op: ScalarOp, operand: ElementType, result: ElementType) -> Self {
-        // `half` has the processor's own instructions for these, which no portable loop compiles to.
-        match (op, operand, result) {
-            (ScalarOp::Cast, ElementType::F16, ElementType::F32) => Self::over_slices(<[f16]>::convert_to_f32_slice),
-            (ScalarOp::Cast, ElementType::F32, ElementType::F16) => {
-                Self::over_slices(|from, to: &mut [f16]| to.convert_from_f32_slice(from))
-            }
-            _ => op.visit(operand, result, LoopBuilder).expect("the graph was checked"),
+        #[cfg(target_arch = "x86_64")]
+        if let Some(body) = (op == ScalarOp::Cast).then(|| super::x86::half_cast(operand, result)).flatten() {
+            // SAFETY: this runs only through `run`, whose caller vouches for the pointers.
+            return Self(Box::new(move |[from, ..], to, count| unsafe { body(from, to, count) }));
         }
-    }
-
-    fn over_slices<A: Pod, R: Pod>(convert: fn(&[A], &mut [R])) -> Self {
-        // SAFETY: this runs only through `run`, whose caller vouches for the pointers; any bits are an `R`.
-        Self(Box::new(move |[from, ..], to, count| unsafe { convert(values(from, count), room(to, count)) }))
+        op.visit(operand, result, LoopBuilder).expect("the graph was checked")
     }
 
     /// # Safety
