@@ -37,6 +37,7 @@ manual! {
     deployment = "docs/deployment.md",
     fusion = "docs/fusion.md",
     language = "docs/language.md",
+    memory_kernels = "docs/memory-kernels.md",
     multistage = "docs/multistage.md",
     numerics = "docs/numerics.md",
     quantized_and_grouped = "docs/quantized-and-grouped.md",
