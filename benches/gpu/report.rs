@@ -149,11 +149,7 @@ impl Report {
 
 fn print_sweep(row: &Row) {
     for (label, plan, time) in &row.variants {
-        let choice = if label == "default" {
-            format!(": {}", schedule(plan))
-        } else {
-            String::new()
-        };
+        let choice = if label == "default" { format!(": {}", schedule(plan)) } else { String::new() };
         println!("    {:8.2} {label}{choice}", time.microseconds);
     }
     if let Some(reason) = row.refused.first() {

@@ -51,10 +51,12 @@ struct OutputRing {
     TILE_DEVICE void drain() const { tma_wait_read<0>(); }
 };
 
-// The boxes through which one input reaches a warp, up to `SLOTS` steps ahead of their use. A tile has `DOWN` steps
-// along its rows and `STEPS` in all. The input's columns repeat every `CYCLE`, unless that is 0.
-template <class Box, class Tensor, int DOWN, int STEPS, int SLOTS, u32 CYCLE>
+// The boxes through which one input reaches a warp, up to `SLOTS` ahead of their use. A tile has `DOWN` steps along its
+// rows and `ACROSS` along its columns, which are visited a step of each of `RUNS` equal runs at a time. The input's
+// columns repeat every `CYCLE`, unless that is 0; if that is one run, a box serves them all.
+template <class Box, class Tensor, int DOWN, int ACROSS, int RUNS, int SLOTS, u32 CYCLE>
 struct InputRing {
+    static constexpr int USES = CYCLE * RUNS == ACROSS * Box::COLUMNS ? RUNS : 1, STEPS = DOWN * ACROSS / USES;
     Tensor tensor;
     u8* slots;
     u32 barriers, parities = 0;
@@ -87,11 +89,15 @@ struct InputRing {
     }
 
     template <class Block, class Fragment>
-    TILE_DEVICE void load(const Block& block, int step, Fragment& fragment) {
-        const int slot = step % SLOTS;
-        mbarrier_wait(barriers + 8 * slot, parities >> slot & 1);
-        parities ^= 1 << slot;
+    TILE_DEVICE void load(const Block& block, int down, int across, Fragment& fragment) {
+        const int turn = across % (ACROSS / RUNS) * RUNS + across / (ACROSS / RUNS);
+        const int step = turn / USES * DOWN + down, slot = step % SLOTS;
+        if (turn % USES == 0) {
+            mbarrier_wait(barriers + 8 * slot, parities >> slot & 1);
+            parities ^= 1 << slot;
+        }
         Box{slots + slot * Box::BYTES, block.lane}.read(fragment);
+        if (turn % USES < USES - 1) return;
         // TMA would overtake reads that are still under way.
         fence_async_proxy();
         sync_warp();
@@ -101,7 +107,8 @@ struct InputRing {
     // A warp's boxes touch along B, and are a band apart along A.
     template <class Block>
     TILE_DEVICE auto corner(const Block& block, int step) const {
-        u32 column = block.warp_column() + step / DOWN * (Block::SWAPPED ? 64 : Box::COLUMNS);
+        const int turn = step / DOWN * USES, across = turn % RUNS * (ACROSS / RUNS) + turn / RUNS;
+        u32 column = block.warp_column() + across * (Block::SWAPPED ? 64 : Box::COLUMNS);
         if constexpr (CYCLE != 0) column %= CYCLE;
         return tensor.corner(column, block.warp_row() + step % DOWN * (Block::SWAPPED ? Box::ROWS : 64), block.work.item.batch);
     }

@@ -46,6 +46,12 @@ pub trait Transfers {
         false
     }
 
+    /// The equal runs that a sweep cuts the fragment's columns into. It takes the first step of each, then the second
+    /// of each, so that an input which repeats in every run can be used while it is at hand.
+    fn runs(&self) -> u32 {
+        1
+    }
+
     /// Code of the main loop's own, which follows that of the tensors at each place but the steps.
     fn own_code(&self) -> Transfer {
         Transfer::default()

@@ -50,6 +50,9 @@ impl Sweeper<'_, '_> {
         if self.transfers.loops() {
             emit!(code, "_Pragma(\"unroll 1\") for (int j0 = 0; j0 < {columns}; j0 += {}) {{", step[1]);
             self.emit_next_columns(&mut parts.after_columns);
+        } else if let runs @ 2.. = self.transfers.runs() {
+            code.unrolled("turn", columns / step[1], 1);
+            emit!(code, "const int j0 = turn % {runs} * {} + turn / {runs} * {};", columns / runs, step[1]);
         } else {
             code.unrolled("j0", columns, step[1]);
         }

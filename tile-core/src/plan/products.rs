@@ -4,7 +4,7 @@ use super::gpu::{Outcome, Planner};
 use crate::PlanError;
 use crate::element::ElementType;
 use crate::graph::Over;
-use crate::program::{Access, Product, Program, Span, ValueId, ValueOp, Workspace};
+use crate::program::{Access, Product, Program, Span, Step, ValueId, ValueOp, Workspace};
 use crate::scalar::{Reduction, ScalarOp};
 
 /// The schedules that a tuner is offered.
@@ -135,7 +135,11 @@ impl EpilogueCost {
         let spans = program.spans();
         let size =
             |access: &Access| if access.span(&spans) == Span::FULL { access.element.bytes() as f64 } else { 0.0 };
-        let loaded_bytes: f64 = program.loads().map(size).sum();
+        // What repeats along the columns is fetched about every other time.
+        let repeats =
+            |access: &Access| access.terms.iter().any(|term| matches!(term.coordinate.steps[..], [Step::Cycle(_)]));
+        let loaded_bytes: f64 =
+            program.loads().map(|access| size(access) * if repeats(access) { 0.5 } else { 1.0 }).sum();
         let stored_bytes: f64 = program.stores.iter().map(|store| size(&store.access)).sum();
         let bytes = loaded_bytes + stored_bytes;
         Self { instructions: instructions(program, &spans) + 0.5 * bytes, bytes, loaded_bytes, stored_bytes }

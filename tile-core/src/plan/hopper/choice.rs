@@ -31,7 +31,16 @@ pub fn choose<'a>(variants: &[Variant<'a>], rows: usize) -> Vec<(Variant<'a>, De
         }
     }
     let chosen = ranked(variants, menu.into_iter(), rows, 1.0).first().or(best.first()).copied();
-    chosen.iter().chain(best.iter().take(ALTERNATIVES)).map(|&(position, deal, _)| (variants[position], deal)).collect()
+    // The model errs alike on a tile's clusters, so a tuner gains more from other tiles.
+    let same_tile =
+        |a: &Costed, b: &Costed| variants[a.0].candidate.schedule.tile == variants[b.0].candidate.schedule.tile;
+    let varied =
+        (0..best.len()).filter(|&rank| best[..rank].iter().filter(|better| same_tile(better, &best[rank])).count() < 3);
+    chosen
+        .iter()
+        .chain(varied.map(|rank| &best[rank]).take(ALTERNATIVES))
+        .map(|&(position, deal, _)| (variants[position], deal))
+        .collect()
 }
 
 /// Those of the variants at `positions` that take at most `margin` times the least time, the fastest first.

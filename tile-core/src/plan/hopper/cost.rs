@@ -9,43 +9,83 @@ use crate::schedule::Consumers;
 use crate::schedule::hopper::WGMMA_ROWS;
 
 /// A cycle of the tensor cores, and one of shared memory as wgmma reads it.
-const TENSOR_CYCLE: f64 = 0.531;
-const SHARED_CYCLE: f64 = 0.676;
+const TENSOR_CYCLE: f64 = 0.507;
+const SHARED_CYCLE: f64 = 0.652;
 /// The same at the card's power limit, when all its multiprocessors are busy; and the time that a fetched byte costs then.
-const POWERED_TENSOR_CYCLE: f64 = 0.499;
-const POWERED_SHARED_CYCLE: f64 = 0.0218;
-const POWERED_BYTE: f64 = 1.67e-5;
+const POWERED_TENSOR_CYCLE: f64 = 0.482;
+const POWERED_SHARED_CYCLE: f64 = 0.0251;
+const POWERED_BYTE: f64 = 1.82e-5;
 /// A byte that one block asks TMA for, and one that it writes.
-const REQUESTED_BYTE: f64 = 0.0055;
-const WRITTEN_BYTE: f64 = 0.0231;
+const REQUESTED_BYTE: f64 = 0.00927;
+const WRITTEN_BYTE: f64 = 0.0248;
 /// The card's multiprocessors form this many groups, each with one path to L2, on which a byte takes this long.
-const GROUPS: f64 = 7.36;
-const GROUP_BYTE: f64 = 0.00088;
-/// The share of a group's requests for the same lines that come close enough together to be served as one.
-const MERGED: f64 = 0.6;
-const DRIFT: f64 = 0.3;
+const GROUPS: f64 = 11.6;
+const GROUP_BYTE: f64 = 0.00119;
+/// The chance that two requests of a group for the same line come close enough together to be served as one, if
+/// they come from clusters and if from lone blocks.
+const MERGED: f64 = 0.263;
+const MERGED_ALONE: f64 = 0.28;
+/// The share of that which is lost as blocks drift apart over many tiles, and the stages over which they do so in one.
+const DRIFT_STAGES: f64 = 949.0;
+const DRIFT: f64 = 0.225;
+/// How far clusters are dealt out to groups in turn, rather than at random.
+const DEALT: f64 = 0.75;
+/// How much each other block of a cluster holds a stage up, as a share of the ring.
+const CLUSTERED_STAGE: f64 = 0.0175;
 /// From a copy's issue until its stage is full, and the least that a stage takes.
-const LOAD_LATENCY: f64 = 1000.0;
-const LEAST_STAGE: f64 = 110.0;
+const LOAD_LATENCY: f64 = 800.0;
+const LEAST_STAGE: f64 = 108.0;
 /// One step of an epilogue, and one of its instructions, for a warp that has a scheduler to itself.
-const STEP: f64 = 20.5;
-const INSTRUCTION: f64 = 1.2;
+const STEP: f64 = 50.3;
+const INSTRUCTION: f64 = 1.18;
+/// How much more those are if a row's reduction finds the row spread over lanes and warps.
+const SWAPPED_REDUCTION: f64 = 2.84;
+/// Each column of a vector that an epilogue reads, as a share of a step.
+const VECTOR_COLUMN: f64 = 0.0162;
+/// The share of that which each of two cooperating consumers takes, and the share of its stores that it waits for.
+const COOPERATIVE_ISSUE: f64 = 0.427;
+const AWAITED_STORES: f64 = 0.675;
+/// A byte that cooperating consumers load, all at the same time as those of every other block.
+const AWAITED_BYTE: f64 = 0.05;
+/// How much a ping-pong consumer's stores and arithmetic slow the other's products.
+const STORE_INTERFERENCE: f64 = 0.153;
+const ISSUE_INTERFERENCE: f64 = 0.0316;
+/// What an epilogue's byte weighs on the path to L2, beside an operand's.
+const LOADED_WEIGHT: f64 = 0.446;
+const STORED_WEIGHT: f64 = 0.253;
+/// The cycles for which promoting a cooperative consumer's sums idles the tensor cores, and what scaling adds to that
+/// for each position of B.
+const PROMOTION: f64 = 24.7;
+const SCALING: f64 = 0.134;
+/// How much more that is where an instruction spans several blocks of scales.
+const SPLIT_SCALING: f64 = 1.92;
+/// The stages of a tile from which lone blocks stay in step.
+const STEADY_STAGES: f64 = 19.5;
+/// What a row costs beyond its bytes if it straddles lines, if it straddles sectors, and if it is sparse: half a line
+/// of values, and now and then a sector of positions.
+const STRADDLED_LINES: f64 = 0.189;
+const STRADDLED_SECTORS: f64 = 0.608;
+const SPARSE_ROW: f64 = 0.67;
+/// How much slower a kernel is whose consumers lack one register.
+const SPILLING: f64 = 0.035;
 /// One round of a reduction across a cluster.
-const EXCHANGE: f64 = 600.0;
+const EXCHANGE: f64 = 593.0;
 /// The bytes a nanosecond that device memory reads and writes, and what L2 holds.
-const READ_RATE: f64 = 2840.0;
-const WRITE_RATE: f64 = 3250.0;
-const L2_BYTES: f64 = 42e6;
+const READ_RATE: f64 = 3220.0;
+const WRITE_RATE: f64 = 3510.0;
+const L2_BYTES: f64 = 2.39e7;
+/// What a byte that passes through L2 once pushes out of it.
+const POLLUTION: f64 = 1.48;
 /// How much memory and multiprocessors slow each other down, as a share of the lesser time.
-const MEMORY_SHARE: f64 = 0.15;
+const MEMORY_SHARE: f64 = 0.221;
 /// A launch, each doubling of its cluster, and what it adds if no multiprocessor is free for the next to start on.
-const LAUNCH: f64 = 1610.0;
-const CLUSTER: f64 = 159.0;
-const FULL_CARD: f64 = 236.0;
+const LAUNCH: f64 = 999.0;
+const CLUSTER: f64 = 109.0;
+const FULL_CARD: f64 = 765.0;
 /// A second launch; each byte of partial results that it reads; and each part, which it waits for eight at a time.
-const FINISHING: f64 = 1100.0;
-const FINISHED_BYTE: f64 = 0.00046;
-const FINISHED_PART: f64 = 40.0;
+const FINISHING: f64 = 1120.0;
+const FINISHED_BYTE: f64 = 4.31e-4;
+const FINISHED_PART: f64 = 98.6;
 
 /// The largest of some times, plus a little where others come near it.
 fn slowest(times: &[f64]) -> f64 {
@@ -67,10 +107,13 @@ impl Variant<'_> {
             (schedule.oriented(schedule.tile).map(f64::from), f64::from(schedule.instruction_width()));
         let density = if schedule.sparse { 0.5 } else { 1.0 };
         // While a consumer adds a stage's sums, only the other can keep the tensor cores busy.
+        let is_scaled = self.search.program.products().any(|product| product.scales != [None, None]);
+        let pause = PROMOTION
+            + if is_scaled { SCALING * width * if width == 128.0 { 1.0 } else { SPLIT_SCALING } } else { 0.0 };
         let idle = match (schedule.promotes, schedule.consumers) {
             (false, _) => 1.0,
-            (true, Consumers::Cooperative) => 1.0 + 20.0 / width,
-            (true, _) => 1.5 + 60.0 / width,
+            (true, Consumers::Cooperative) => 1.0 + pause / width,
+            (true, _) => 1.5 + 3.0 * pause / width,
         };
         let instructions = a / f64::from(WGMMA_ROWS) * b / width;
         [a * b / 32.0 * density * idle, instructions * (f64::from(WGMMA_ROWS) * density + width)]
@@ -87,7 +130,14 @@ impl Variant<'_> {
         let (extents, bytes) = (self.candidate.extents, self.candidate.schedule.operand_bytes());
         [(0, deal.rows), (1, self.search.program.domain.columns)].map(|(side, whole)| {
             let filled = (whole as f64 / f64::from(extents[side])).min(1.0);
-            f64::from(bytes[side]) * filled * self.search.operands.sides[side].line_cost()
+            let operand = &self.search.operands.sides[side];
+            let weight = match operand.pitch().trailing_zeros() {
+                _ if operand.sparse => 1.0 + SPARSE_ROW,
+                7.. => 1.0,
+                5.. => 1.0 + STRADDLED_LINES,
+                _ => 1.0 + STRADDLED_SECTORS,
+            };
+            f64::from(bytes[side]) * filled * weight
         })
     }
 
@@ -97,16 +147,20 @@ impl Variant<'_> {
         let (traffic, together) = (self.stage_traffic(deal), deal.together());
         let unrelated = deal.clusters as f64 / (together[0] * together[1]);
         // Clusters land anywhere. Lone blocks land in order, and stay in step if their tiles are long.
-        let in_order = if self.blocks() == 1 { (deal.stages_per_tile as f64 / 48.0).min(1.0) } else { 0.0 };
-        // Blocks drift apart from one tile to the next.
-        let merged = MERGED * (1.0 - DRIFT * (1.0 - 1.0 / (deal.waves * deal.run) as f64));
+        let in_order = if self.blocks() == 1 { (deal.stages_per_tile as f64 / STEADY_STAGES).min(1.0) } else { 0.0 };
+        let merged = if self.blocks() == 1 { MERGED_ALONE } else { MERGED }.min(1.0)
+            * (1.0 - DRIFT * (1.0 - 1.0 / (deal.waves * deal.run) as f64))
+            / (1.0 + deal.stages_per_tile as f64 / DRIFT_STAGES).sqrt();
         let near = (deal.band as f64).min(clusters);
         let side = |axis: usize| {
             let choices = together[axis] * unrelated;
             let scattered = choices * (1.0 - (1.0 - 1.0 / choices).max(0.0).powf(clusters));
+            let scattered = scattered + DEALT.min(1.0) * (choices.min(clusters) - scattered);
             let ordered = if axis == deal.banded_axis { near } else { clusters / near }.min(choices);
             let distinct = in_order * ordered + (1.0 - in_order) * scattered;
-            (merged * distinct + (1.0 - merged) * clusters) * traffic[axis] * f64::from(self.cluster[axis])
+            clusters / (1.0 + merged * (clusters / distinct - 1.0).max(0.0))
+                * traffic[axis]
+                * f64::from(self.cluster[axis])
         };
         side(0) + side(1)
     }
@@ -115,10 +169,15 @@ impl Variant<'_> {
     fn product_time(&self, deal: &Deal, points: f64) -> f64 {
         let ([tensor, shared], [left, right]) = (self.stage_cycles(), self.stage_traffic(deal));
         let (stages, blocks) = (deal.stages_per_tile as f64, (deal.clusters * self.blocks()) as f64);
-        let fetched = self.group_bytes(deal) + points * self.search.epilogue.loaded_bytes * (blocks / GROUPS) / stages;
+        let epilogue = &self.search.epilogue;
+        let moved = epilogue.loaded_bytes * LOADED_WEIGHT + epilogue.stored_bytes * STORED_WEIGHT;
+        let fetched = self.group_bytes(deal) + points * moved * (blocks / GROUPS) / stages;
         let requested = left / f64::from(self.cluster[1]) + right / f64::from(self.cluster[0]);
+        let clustered =
+            1.0 + CLUSTERED_STAGE * (self.blocks() as f64 - 1.0) / f64::from(self.candidate.schedule.stages);
         let busy = (deal.items * self.blocks()) as f64 / (deal.waves as f64 * f64::from(self.search.limits.processors));
         stages
+            * clustered
             * slowest(&[
                 tensor * TENSOR_CYCLE,
                 shared * SHARED_CYCLE,
@@ -138,9 +197,10 @@ impl Variant<'_> {
         let whole = |side: usize| [deal.rows, domain.columns][side] as f64 * line(side) * deal.stages_per_tile as f64;
         let [held, streamed] = [axis, 1 - axis].map(whole);
         let bands = deal.grid[axis].div_ceil(deal.band) as f64;
+        let passing = held + (deal.rows * domain.columns) as f64 * self.search.epilogue.bytes;
         let waves_per_band = ((deal.grid[1 - axis] * deal.band) as f64 / deal.clusters as f64).max(1.0);
         let operands = held * (1.0 + (waves_per_band - 1.0) * missed(2.0 * held / bands))
-            + streamed * (1.0 + (bands - 1.0) * missed(streamed));
+            + streamed * (1.0 + (bands - 1.0) * missed(streamed + POLLUTION * passing / bands));
         let (epilogue, entries) = (&self.search.epilogue, deal.items as f64 / (deal.grid[0] * deal.grid[1]) as f64);
         let points = if self.search.splits { 0.0 } else { (deal.rows * domain.columns) as f64 };
         entries * (operands / READ_RATE + points * epilogue.bytes / WRITE_RATE)
@@ -154,24 +214,32 @@ impl Variant<'_> {
 
         let written = points * search.epilogue.stored_bytes * WRITTEN_BYTE * candidate.staging.store_cost();
         let (elements, width) = (rows * columns / 128.0, f64::from(candidate.staging.width));
-        let steps = 2.0 * elements / width * f64::from(candidate.staging.rounds());
-        let issued = (elements * search.epilogue.instructions * INSTRUCTION + steps * STEP)
-            * if candidate.spills { 3.0 } else { 1.0 };
+        let steps = 2.0 * elements / width * f64::from(candidate.staging.rounds())
+            + columns * f64::from(candidate.staging.vector_count()) * VECTOR_COLUMN;
+        let swapped = if candidate.schedule.swapped && search.reach.over_columns { SWAPPED_REDUCTION } else { 1.0 };
+        let issued = elements * search.epilogue.instructions * INSTRUCTION * swapped + steps * STEP;
         let exchanges = if candidate.layout.columns.blocks() > 1 { 2.0 * EXCHANGE } else { 0.0 };
         let later_tiles = (deal.waves * deal.run - 1) as f64;
         let tiles = match candidate.schedule.consumers {
             Consumers::Cooperative => {
-                // Stores drain behind the next tile's products; arithmetic does not.
-                let epilogue = written.hypot(0.6 * issued) + exchanges;
+                // Stores drain behind the next tile's products; arithmetic and loads do not.
+                let loads = points * search.epilogue.loaded_bytes * AWAITED_BYTE;
+                let epilogue = written.hypot(COOPERATIVE_ISSUE * issued) + exchanges;
                 product
                     + epilogue
-                    + later_tiles * slowest(&[product + (0.38 * written).hypot(0.6 * issued) + exchanges, written])
+                    + later_tiles
+                        * slowest(&[
+                            product + (AWAITED_STORES * written).hypot(COOPERATIVE_ISSUE * issued) + exchanges + loads,
+                            written,
+                        ])
             }
             Consumers::PingPong => {
                 let epilogue = written.hypot(issued) + exchanges;
                 // A block's last item has no partner if it has an odd number.
                 let alone = (deal.waves % 2 * (deal.run - 1)) as f64;
-                let paired = slowest(&[product, written, (product + epilogue) / 2.0]) + 0.16 * written;
+                let paired = slowest(&[product, written, (product + epilogue) / 2.0])
+                    + STORE_INTERFERENCE * written
+                    + ISSUE_INTERFERENCE * issued;
                 (1.0 + alone) * (product + epilogue) + (later_tiles - alone) * paired
             }
         };
@@ -187,7 +255,8 @@ impl Variant<'_> {
         };
         let (memory, full) =
             (self.memory_time(deal), (deal.clusters * self.blocks()) as f64 / f64::from(search.limits.processors));
-        slowest(&[tiles, memory])
+        let spilling = 1.0 + f64::from(candidate.registers.saturating_sub(search.registers()[1])).sqrt() * SPILLING;
+        spilling * slowest(&[tiles, memory])
             + MEMORY_SHARE * memory.min(tiles)
             + finishing
             + LAUNCH

@@ -84,7 +84,13 @@ impl Variant<'_> {
                 [1, 2, 3, 4, 6, 8, 12, 16].into_iter().flat_map(|n| [tiles.div_ceil(n), n.min(tiles)]).collect();
             runs.sort_unstable();
             runs.dedup();
-            runs.into_iter().map(|run| self.deal(rows, run, 1)).collect()
+            let mut deals: Vec<Deal> = runs.into_iter().map(|run| self.deal(rows, run, 1)).collect();
+            // Those that spread the tiles most evenly, over an even number of items for two consumers.
+            deals.sort_by_key(|deal| {
+                (deal.waves.next_multiple_of(if deal.run > 1 { 2 } else { 1 }) * deal.run, deal.parts[1])
+            });
+            let whole_rows = deals.iter().skip(2).find(|deal| deal.parts[1] == 1).copied();
+            deals.into_iter().take(2).chain(whole_rows).collect()
         } else {
             vec![whole]
         }
@@ -137,10 +143,14 @@ impl Variant<'_> {
             let square = (deal.clusters as f64 * item[1 - axis] / item[axis]).sqrt().round() as usize;
             let (wide, narrow) = (square.max(BAND_BYTES / item[axis] as usize), if self.blocks() == 1 { 4 } else { 1 });
             let even = |band: usize| deal.grid[axis].div_ceil(deal.grid[axis].div_ceil(band.max(1)));
-            [wide, square / 2, narrow].map(|band| Deal { banded_axis: axis, band: even(band), ..deal })
+            // One band over everything is the same as bands of one along the other axis, which also turn back at the end.
+            [wide, square / 2, narrow].map(even).map(|band| match band == deal.grid[axis] {
+                true => Deal { banded_axis: 1 - axis, band: 1, ..deal },
+                false => Deal { banded_axis: axis, band, ..deal },
+            })
         });
-        // On a tie, items go along rows, so that what is written together is adjacent.
-        let mut orders: Vec<Deal> = orders.into_iter().rev().flatten().collect();
+        let mut orders: Vec<Deal> = orders.into_iter().flatten().collect();
+        orders.sort_by_key(|deal| (deal.banded_axis, deal.band));
         orders.dedup_by_key(|deal| (deal.banded_axis, deal.band));
         orders
     }

@@ -89,19 +89,11 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
 /// The ways to run a program: whole, and with K split if it has too few tiles to fill the card.
 fn searches<'a>(planner: &Planner, program: &Program, operands: &'a Operands) -> Result<Vec<Search<'a>>, PlanError> {
     let (domain, pipeline, limits) = (&program.domain, planner.pipeline(program)?, planner.problem.limits);
-    // The number of parts changes no register or byte, so any will do until a schedule is chosen.
+    // Until a schedule is chosen, reductions count as leaving partials, which takes the most registers and shared memory.
     let search = |program: &Program, splits| {
-        let reach = Reach::of(program);
-        let program = reach.defer(program, [1, 1], &mut Workspace::default())?.swap_remove(0);
-        Ok::<_, PlanError>(Search {
-            epilogue: EpilogueCost::of(&program),
-            program,
-            operands,
-            reach,
-            splits,
-            pipeline,
-            limits,
-        })
+        let (reach, epilogue) = (Reach::of(program), EpilogueCost::of(program));
+        let program = reach.defer(program, [2, 2], &mut Workspace::default())?.swap_remove(0);
+        Ok::<_, PlanError>(Search { epilogue, program, operands, reach, splits, pipeline, limits })
     };
     let points = domain.batch.iter().fold(domain.columns, |points, &extent| points.saturating_mul(extent));
     let wanted = pipeline.splits.map_or(points <= 128 * limits.processors as usize, |splits| splits > 1);
@@ -121,6 +113,7 @@ fn launch(planner: &Planner, program: Program, variant: &Variant, deal: &Deal) -
     let ([rows, columns], [down, across], operands) = (schedule.tile, schedule.cluster, search.operands);
     let mut phases =
         Phases::new(&program, candidate.layout.clone(), search.coverage()).expect("the search tried this layout");
+    debug_assert!(phases.exchange_bytes() <= candidate.exchange_bytes);
     phases.pads_columns = deal.grid[1] * deal.run * (across * candidate.extents[1]) as usize > program.domain.columns;
 
     let mut builder = KernelBuilder::new(planner.graph);

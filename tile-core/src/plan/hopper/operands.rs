@@ -142,7 +142,7 @@ impl Side {
         // A work item's group is its one batch coordinate.
         let batch = program.groups.as_ref().map_or_else(|| domain.batch.clone(), |groups| vec![groups.count]);
         let by_batch = |access: &Access| access.with_source(Source::Group, Source::Batch(0));
-        let with_major = |k_major: bool| {
+        let with_major = |k_major: bool| -> Result<Self, &'a Access> {
             let segments = arrangement.segments.iter().map(|segment| {
                 let operand = |&access: &&'a Access| {
                     Operand::new(&by_batch(access), along, segment.depth, k_major, &batch).ok_or(access)
@@ -153,18 +153,14 @@ impl Side {
             let trimmed = (k_major && !sparse && (side == 1 || program.groups.is_none())).then_some(along.1);
             Ok(Self { k_major, sparse, trimmed, type_name, tensors: segments.collect::<Result<_, _>>()? })
         };
-        with_major(true).or_else(|not_k_major: &Access| with_major(false).map_err(|_: &Access| not_k_major))
+        // A group starts at any row, and a box only at a multiple of 16 bytes.
+        let starts_anywhere = side == 0 && program.groups.is_some();
+        with_major(true).or_else(|not_k_major| with_major(false).ok().filter(|_| !starts_anywhere).ok_or(not_k_major))
     }
 
-    /// How much more than its bytes a row of a box costs to fetch.
-    pub fn line_cost(&self) -> f64 {
-        match self.tensors[0][0].values.pitch().trailing_zeros() {
-            // Half a line of values, and now and then a sector of positions.
-            _ if self.sparse => 1.9,
-            7.. => 1.0,
-            5.. => 1.28,
-            _ => 1.84,
-        }
+    /// The bytes from one row of a box to the next.
+    pub fn pitch(&self) -> u64 {
+        self.tensors[0][0].values.pitch()
     }
 
     /// The positions of M or N in one TMA box, for a part of `extent` positions that `sharers` blocks load together.

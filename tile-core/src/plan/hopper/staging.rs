@@ -40,6 +40,8 @@ pub struct Staging {
     pub output: u32,
     inputs: Vec<u32>,
     vectors: Vec<u32>,
+    /// The period of the first input whose columns repeat.
+    pub cycle: Option<u32>,
     /// The outputs that are staged, and whether some leave by ordinary stores.
     outputs: u32,
     copies: bool,
@@ -62,13 +64,17 @@ impl Staging {
             output: 0,
             inputs,
             vectors,
+            cycle: None,
             outputs: 0,
             copies: false,
         };
         for (access, per_row) in phases.transferred_loads() {
             match staging.route(access, Direction::Load, per_row, domain, [staging.inputs.len(), staging.vectors.len()])
             {
-                Route::Boxes(..) => staging.inputs.push(access.element.bytes() as u32),
+                Route::Boxes(_, cycle) => {
+                    staging.inputs.push(access.element.bytes() as u32);
+                    staging.cycle = staging.cycle.or(cycle);
+                }
                 Route::Vector => staging.vectors.push(access.element.bytes() as u32),
                 _ => {}
             }
@@ -148,6 +154,10 @@ impl Staging {
     /// The boxes that each step fills or reads, and at least one.
     pub fn rounds(&self) -> u32 {
         (2 * self.inputs.len() as u32 + self.outputs).max(1)
+    }
+
+    pub fn vector_count(&self) -> u32 {
+        self.vectors.len() as u32
     }
 
     /// Where the rings of input `position` start.

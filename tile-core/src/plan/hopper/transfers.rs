@@ -73,9 +73,9 @@ impl<'a> StagedTransfers<'a> {
     ) -> Transfer {
         let (staging, fragment, layout, [rows, columns]) =
             (self.staging, request.fragment, &self.phases.layout, self.step());
-        let (down, steps) = (layout.rows.registers() / rows, layout.registers() / (rows * columns));
+        let (down, across, runs) = (layout.rows.registers() / rows, layout.columns.registers() / columns, self.runs());
         let (box_type, slots, cycle) = (self.box_type(request, builder), staging.input_slots, cycle.unwrap_or(0));
-        let ring = format!("InputRing<{box_type}, {}, {down}, {steps}, {slots}, {cycle}>", tensor.type_name());
+        let ring = format!("InputRing<{box_type}, {}, {down}, {across}, {runs}, {slots}, {cycle}>", tensor.type_name());
         let (offset, barriers) = (staging.input_offset(self.inputs), staging.barrier_offset(self.inputs));
         self.inputs += 1;
         Transfer {
@@ -83,7 +83,7 @@ impl<'a> StagedTransfers<'a> {
                 .into(),
             during_product: format!("{fragment}_ring.fetch(block, stage);").into(),
             after_product: format!("{fragment}_ring.fill(block, args.depth_tiles);").into(),
-            step: format!("{fragment}_ring.load(block, j0 / {columns} * {down} + i0 / {rows}, {fragment});").into(),
+            step: format!("{fragment}_ring.load(block, i0 / {rows}, j0 / {columns}, {fragment});").into(),
             ..Transfer::default()
         }
     }
@@ -127,6 +127,15 @@ impl Transfers for StagedTransfers<'_> {
 
     fn loops(&self) -> bool {
         self.loops
+    }
+
+    fn runs(&self) -> u32 {
+        let (staging, down) = (self.staging, self.phases.layout.rows.registers() / self.step()[0]);
+        // A search for an extreme must meet its columns in order.
+        let searches = self.phases.program.reductions().any(|(_, reduce)| reduce.kind.extreme().is_some());
+        let may_reorder = !self.loops && !searches && !staging.swapped && down <= staging.input_slots;
+        let cycle = staging.cycle.filter(|&cycle| may_reorder && staging.tile_columns.is_multiple_of(cycle));
+        cycle.map_or(1, |cycle| staging.tile_columns / cycle)
     }
 
     fn own_code(&self) -> Transfer {
