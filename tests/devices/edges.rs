@@ -108,7 +108,7 @@ fn limit<N: Dim>(x: In<f16, (N,)>, rectified: Out<f16, (N,)>, clamped: Out<f16, 
 fn nan_survives_in_vectors_and_in_tails(device: &Device) -> Result<()> {
     let tiled = |three: [f64; 3]| Array::new([69], three.repeat(23));
     let (mut rectified, mut clamped) = (device.zeros([69])?, device.zeros([69])?);
-    limit(device, &*tiled([f64::NAN, -1.0, 7.0]).to_device(device)?, &mut rectified, &mut clamped)?;
+    limit(device, &tiled([f64::NAN, -1.0, 7.0]).to_device(device)?, &mut rectified, &mut clamped)?;
     assert_close(&Array::read(&rectified)?, &tiled([f64::NAN, 0.0, 7.0]), Tolerance::EXACT, "Relu");
     assert_close(&Array::read(&clamped)?, &tiled([f64::NAN, 0.0, 6.0]), Tolerance::EXACT, "Clamp");
     Ok(())
@@ -159,7 +159,7 @@ fn an_in_out_is_read_as_it_was_through_any_view(device: &Device) -> Result<()> {
     // Large enough for many blocks, which would race.
     let before = Array::from_fn([200, 200], |at| (200 * at[0] + at[1]) as f64);
     let (mut turned, mut reversed) = (before.to_device(device)?, before.to_device(device)?);
-    rearrange(device, &mut turned, &mut reversed, &*device.tensor(&(0..200).rev().collect::<Vec<_>>(), [200])?)?;
+    rearrange(device, &mut turned, &mut reversed, &device.tensor(&(0..200).rev().collect::<Vec<_>>(), [200])?)?;
     assert_close(&Array::read(&turned)?, &before.t(), Tolerance::EXACT, "turned");
     let expected = Array::from_fn([200, 200], |at| before.at(&[199 - at[0], at[1]]));
     assert_close(&Array::read(&reversed)?, &expected, Tolerance::EXACT, "reversed");
@@ -170,7 +170,7 @@ fn an_empty_axis_leaves_its_reductions_written(device: &Device) -> Result<()> {
     let (x, identity) = (device.zeros([3, 0])?, device.zeros([0, 0])?);
     for identity in [None, Some(&*identity)] {
         let [mut max, mut min, mut exp_sum] = [(); 3].map(|()| device.tensor(&[f32::NAN; 3], [3]).unwrap());
-        summarise(device, &x, identity, &mut max, &mut min, &mut exp_sum, &mut *device.zeros([0])?)?;
+        summarise(device, &x, identity, &mut max, &mut min, &mut exp_sum, &mut device.zeros([0])?)?;
         assert_eq!(
             [max.to_vec()?, min.to_vec()?, exp_sum.to_vec()?],
             [[f32::NEG_INFINITY; 3], [f32::INFINITY; 3], [0.0; 3]]

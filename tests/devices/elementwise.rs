@@ -30,7 +30,8 @@ fn mixed<B: Dim, M: Dim, N: Dim>(
 }
 
 fn any_broadcast_and_placement(device: &Device) -> Result<()> {
-    let mut random = Random::new(1);
+    // With one multiprocessor, small tensors get the tiles of large ones.
+    let (device, mut random) = (&device.with_processors(1), Random::new(1));
     let cases = [
         ([2, 40, 272], Placement::DENSE),
         ([2, 37, 267], Placement { padding: 5, ..Placement::DENSE }),
@@ -151,7 +152,7 @@ fn columns_are_cycled_and_swapped(device: &Device) -> Result<()> {
         let (x, angles) = (random.integers([19, 5 * HEAD], -30..30), random.integers([19, HEAD], -30..30));
         let mut y = Guarded::output(device, &x.shape, Placement::DENSE)?;
         rotate::<HALF, HEAD>(device, &x.to_device(device)?, &angles.to_device(device)?, &mut y.view_mut())?;
-        let partner = |column: usize| if column / HALF % 2 == 0 { column + HALF } else { column - HALF };
+        let partner = |column: usize| if (column / HALF).is_multiple_of(2) { column + HALF } else { column - HALF };
         let expected = Array::from_fn(&x.shape, |at| {
             x.at(at) + x.at(&[at[0], partner(at[1])]) * angles.at(&[at[0], at[1] % HEAD])
         });

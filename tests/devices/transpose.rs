@@ -47,7 +47,8 @@ fn check_plain<T: Element>(device: &Device, shape: [usize; 3]) -> Result<()> {
 }
 
 fn every_element_size_is_copied_bit_for_bit(device: &Device) -> Result<()> {
-    for shape in [[2, 272, 144], [2, 133, 261]] {
+    let device = &device.with_processors(1);
+    for shape in [[2, 528, 272], [2, 269, 261]] {
         check_plain::<F8E4M3>(device, shape)?;
         check_plain::<f16>(device, shape)?;
         check_plain::<f32>(device, shape)?;
@@ -63,10 +64,12 @@ fn narrow_and_odd_shapes(device: &Device) -> Result<()> {
 }
 
 fn tiles_that_overlap_store_every_element(device: &Device) -> Result<()> {
-    // Every length of the last tile, up to where another is needed.
-    (300..540).step_by(3).try_for_each(|height| check_plain::<i8>(device, [1, height, 131]))?;
+    // One multiprocessor is kept busy by the largest tiles. The heights give the last of them every length.
+    let device = &device.with_processors(1);
+    (301..400).step_by(2).try_for_each(|height| check_plain::<i8>(device, [1, height, 259]))?;
+    (131..180).step_by(2).try_for_each(|height| check_plain::<f16>(device, [1, height, 67]))?;
     if device.target() != Target::Cpu {
-        let plan = transpose::plan::<i8>(device.target(), &[("B", 1), ("M", 303), ("N", 131)])?;
+        let plan = transpose::plan::<i8>(device.target(), &[("B", 1), ("M", 8191), ("N", 4097)])?;
         assert!(plan.launches()[0].details.iter().any(|(label, _)| *label == "overlap"), "{plan}");
     }
     Ok(())
@@ -224,7 +227,7 @@ fn more_elements_than_31_bits_count(device: &Device) -> Result<()> {
 
 fn random_shapes_and_placements(device: &Device) -> Result<()> {
     fn check<T: Element>(device: &Device, random: &mut Random) -> Result<()> {
-        let mut extent = || (random.0.random_range(0.0..8.0_f64).exp2() as usize) << random.0.random_range(0..3);
+        let mut extent = || (random.0.random_range(0.0..9.0_f64).exp2() as usize) << random.0.random_range(0..3);
         let x = Array::from_fn([2, extent(), extent()], |at| ((at[0] * 5 + at[1] * 7 + at[2]) % 89) as f64);
         let [from, to] = [(); 2].map(|()| {
             let [offset, padding] = [(); 2].map(|()| random.0.random_range(0..34_usize).saturating_sub(17));
@@ -237,7 +240,8 @@ fn random_shapes_and_placements(device: &Device) -> Result<()> {
     }
     // Each target takes other cases.
     let mut random = Random::new(device.target() as u64);
-    (0..2).try_for_each(|_| {
+    // With one multiprocessor, small tensors get the tiles of large ones.
+    [device, &device.with_processors(1)].into_iter().try_for_each(|device| {
         [check::<i8>, check::<f16>, check::<f32>, check::<f64>].iter().try_for_each(|check| check(device, &mut random))
     })
 }

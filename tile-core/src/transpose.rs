@@ -118,7 +118,9 @@ impl BatchedTransposePipeline {
         );
         let mut left = tile;
         let vector = deal(tile[0] * tile[1] / threads, alignment, &mut left);
-        let warp = deal(lanes, left, &mut left);
+        // 64 lanes cover whole cache lines both ways. 32 cannot, so the output is staged and the input gets long runs.
+        let most = if lanes == 64 || left[1] < 16 { left } else { [least(left[0], 2), left[1]] };
+        let warp = deal(lanes, most, &mut left);
         let warps = deal(threads / lanes, left, &mut left);
         Ok(Self { problem, policy: BatchedTransposePolicy { vector, lanes: warp, warps, repeats: left } })
     }

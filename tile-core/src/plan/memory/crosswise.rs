@@ -15,6 +15,8 @@ const FEW_THREADS: u32 = 64;
 const BUSY_BLOCKS: usize = 4;
 /// The bytes of inputs that a thread holds. The larger the tile, the longer the runs that memory sees on both sides.
 const THREAD_BYTES: u32 = 128;
+/// The most elements of a thread that also has to shift misaligned vectors.
+const STAGED_ELEMENTS: u32 = 64;
 
 /// Refuses the extents that a pinned transpose does not pad, on every device alike.
 pub(in crate::plan) fn check_padding(graph: &Graph, problem: &Problem) -> Result<(), PlanError> {
@@ -47,11 +49,15 @@ pub(super) fn transposing(traffic: &Traffic, pipeline: &Pipeline, problem: &Prob
 
     let alignment = axes.map(|axis| traffic.vector(axis).min(pipeline.vector.unwrap_or(memory::MAX_VECTOR)));
     let elements = power_of_two((THREAD_BYTES / traffic.loaded_bytes()) as usize, 16 * alignment[0] * alignment[1]);
+    let elements =
+        if axes.iter().any(|&axis| traffic.is_staged(axis)) { elements.min(STAGED_ELEMENTS) } else { elements };
     let tile = match pipeline.tile {
         Some([height, width, _]) => [height, width],
         None => {
             let is_small = traffic.points() < BUSY_BLOCKS * (problem.limits.processors * THREADS * elements) as usize;
-            let threads = pipeline.threads.unwrap_or(if is_small { FEW_THREADS } else { THREADS });
+            // Bytes take twice the threads to make both sides of a tile two cache lines long.
+            let many = if elements > STAGED_ELEMENTS { 2 * THREADS } else { THREADS };
+            let threads = pipeline.threads.unwrap_or(if is_small { FEW_THREADS } else { many });
             tile(traffic, height, (threads * elements).next_power_of_two(), pipeline.threads.unwrap_or(lanes))
         }
     };
@@ -73,10 +79,9 @@ pub(super) fn transposing(traffic: &Traffic, pipeline: &Pipeline, problem: &Prob
 fn tile(traffic: &Traffic, height: usize, area: u32, least: u32) -> [u32; 2] {
     let [rows, columns] = [height, 1 - height].map(|axis| traffic.extents[axis]);
     let square = 1 << (area.ilog2() / 2);
-    // Misaligned output lines cost most where tiles meet, so those are made as long as the input's allow.
-    let is_misaligned = traffic.along(height).any(|stream| stream.width < stream.widest());
-    let wanted = if is_misaligned { square.min(LINE_BYTES / traffic.element_bytes(1 - height)) } else { square };
-    let across = power_of_two(columns, wanted.max(area / power_of_two(rows, area)));
+    // Misaligned output lines cost most where tiles meet, so a tile stretches if it can then hold them whole.
+    let stretches = traffic.is_staged(height) && rows <= 2 * (area / square) as usize;
+    let across = power_of_two(columns, if stretches { 1 } else { square }.max(area / power_of_two(rows, area)));
     [power_of_two(rows, area / across).max(least.next_power_of_two() / across), across]
 }
 
@@ -85,8 +90,9 @@ fn narrow(traffic: &Traffic, axis: usize, lanes: u32) -> Shape {
     let (major, extent) = (1 - axis, traffic.extents[axis] as u32);
     let across = extent.div_ceil(4).next_power_of_two().min(16);
     let mut shape = Shape::new(major, traffic.vector(major), pair(major, THREADS / across, across), lanes);
-    // Few lanes along the long axis, so that the others fill the banks that those leave.
-    let (down, along) = (across.min(lanes / 8), shape.axes[major]);
+    // Lanes along the short axis fill the banks that the others leave, but loads along the long one want more of them.
+    let fewest = if traffic.along(major).any(|stream| !stream.stored) { 16 } else { 8 };
+    let (down, along) = (across.min(lanes / fewest), shape.axes[major]);
     shape.axes[major] = Spread { lanes: lanes / down, warps: along.threads() * down / lanes, ..along };
     shape.axes[axis] = Spread { lanes: down, warps: across / down, repeats: extent.div_ceil(across), ..Spread::ONE };
     shape

@@ -2,7 +2,7 @@
 
 use super::shape::Shape;
 use super::staging::Staging;
-use super::traffic::{ROWS, Stream};
+use super::traffic::{ROWS, Stream, Traffic};
 use crate::PlanError;
 use crate::emit::{Code, Geometry, KernelBuilder, emit};
 use crate::epilogue::{self, Direction, Phases, Request, Transfer, Transfers};
@@ -49,8 +49,12 @@ impl Planner<'_> {
     pub(super) fn memory_launch(&self, phases: &Phases, walk: usize, schedule: &Schedule) -> Result<Launch, PlanError> {
         let (layout, program) = (&phases.layout, phases.program);
         let mut builder = KernelBuilder::new(self.graph);
-        // Tiles follow each other along the output's lines, so that L2 joins the sectors that they share.
-        let down = program.stores.iter().all(|store| Stream::of(&store.access, true).axis == ROWS);
+        // Tiles follow each other along the input's lines, which keeps DRAM's pages open; L2 gathers the stores anyway.
+        // Misaligned stores need their neighbours soon, though, so then tiles follow the output's.
+        let traffic = Traffic::of(program);
+        let leads =
+            |stream: &&Stream| stream.stored == traffic.streams.iter().any(|s| s.stored && s.width < s.widest());
+        let down = traffic.streams.iter().find(leads).is_some_and(|stream| stream.axis == ROWS);
         let overlap = schedule.shape.map_or(0, |shape| Staging::overlap(program, &shape));
         let grid = Grid { phases, walk, overlap, banded_axis: usize::from(down), band: 1 };
 
@@ -77,7 +81,7 @@ impl Planner<'_> {
             details.push(("overlap", format!("{overlap} columns, so that blocks store whole sectors")));
         }
         if !moves.staged.is_empty() {
-            details.push(("through shared memory", moves.staged.join(", ")));
+            details.push(("staged", moves.staged.join(", ")));
         }
         // Left to itself, the compiler spends registers on reading shared memory early, and too few rows are in flight.
         let is_greedy = phases.sweep_count() > 1 && !moves.staged.is_empty();

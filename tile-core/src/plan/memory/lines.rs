@@ -3,20 +3,23 @@
 use super::shape::Shape;
 use super::traffic::{COLUMNS, LINE_BYTES, ROWS, Traffic};
 use crate::plan::Problem;
-use crate::schedule::memory::MAX_THREADS;
 
 /// The threads of a block that has no reason for more.
 const THREADS: u32 = 256;
 /// The bytes that each thread should have in flight, so that a card's threads together cover the memory's latency.
 const THREAD_BYTES: u32 = 32;
+/// Staging adds barriers and a fixed cost for each thread, so its blocks have fewer threads with more bytes each.
+const STAGED_THREADS: u32 = 64;
+const STAGED_BYTES: u32 = 64;
 /// The threads on each multiprocessor below which a launch is too small to give any of them more work.
 const BUSY_THREADS: usize = 1024;
 /// The most elements of a row in each thread, and the most threads in each block, from the best to those that hold
 /// most. Several small blocks on a multiprocessor hide each other's barriers.
-const ROW_LIMITS: [(u32, u32); 6] =
-    [(32, THREADS), (64, THREADS), (32, 512), (64, 512), (32, MAX_THREADS), (128, THREADS)];
+const ROW_LIMITS: [(u32, u32); 4] = [(32, THREADS), (32, 512), (64, THREADS), (64, 512)];
 /// The same for rows that are moved an element at a time, which costs each thread more to set up.
-const SINGLE_LIMITS: [(u32, u32); 5] = [(64, 128), (64, THREADS), (64, 512), (32, THREADS), (16, MAX_THREADS)];
+const SINGLE_LIMITS: [(u32, u32); 4] = [(64, 128), (64, THREADS), (64, 512), (32, THREADS)];
+/// The fewest threads that share such a row.
+const SINGLE_THREADS: u32 = 8;
 
 /// A shape that asks least of shared memory and registers.
 pub(super) fn smallest(problem: &Problem) -> Shape {
@@ -29,16 +32,17 @@ pub(super) fn tiled(traffic: &Traffic, problem: &Problem, deep: bool) -> Shape {
     let vector = traffic.vector(major);
     let vectors = traffic.extents[major].div_ceil(vector as usize);
     let lines = traffic.extents[1 - major];
+    let threads = if traffic.is_staged(major) && !deep { STAGED_THREADS } else { THREADS };
 
     // The most threads along a line that leave few of them past its end. A short line is not split at all.
-    let fewest = run_threads(traffic, major, vector).max(THREADS / power_of_two(lines, THREADS));
+    let fewest = run_threads(traffic, major, vector).max(threads / power_of_two(lines, threads));
     let allowed = if vectors <= 2 * lanes as usize { vectors - 1 } else { vectors / 8 };
     let wastes_little = |threads: &u32| vectors.next_multiple_of(*threads as usize) - vectors <= allowed;
-    let along = powers_of_two(fewest, THREADS).rfind(wastes_little).filter(|_| !deep).unwrap_or(fewest);
-    let mut shape = Shape::new(major, vector, pair(major, along, THREADS / along), lanes);
+    let along = powers_of_two(fewest, threads).rfind(wastes_little).filter(|_| !deep).unwrap_or(fewest);
+    let mut shape = Shape::new(major, vector, pair(major, along, threads / along), lanes);
 
     let repeats = repeats(traffic, problem, vector);
-    let down = if lines >= (4 * repeats * THREADS / along) as usize { 1 - major } else { major };
+    let down = if lines >= (4 * repeats * threads / along) as usize { 1 - major } else { major };
     shape.axes[down].repeats = repeats;
     shape
 }
@@ -52,9 +56,8 @@ pub(super) fn folding(traffic: &Traffic, problem: &Problem) -> Shape {
 
 /// The shapes whose tiles hold whole rows, from the best to the one that holds most.
 pub(super) fn whole_rows(traffic: &Traffic, problem: &Problem) -> impl Iterator<Item = Shape> {
-    // Cutting vectors out of misaligned ones takes more instructions than narrow elements leave time for.
-    let singly =
-        traffic.along(COLUMNS).any(|stream| stream.is_misaligned() && stream.in_lines && stream.element_bytes < 4);
+    // Cutting vectors out of misaligned ones takes more instructions than a reduction leaves time for.
+    let singly = traffic.major_axis() == COLUMNS && traffic.is_staged(COLUMNS);
     let (vector, limits) =
         if singly { (1, &SINGLE_LIMITS[..]) } else { (traffic.vector(traffic.major_axis()), &ROW_LIMITS[..]) };
     let shapes = limits.iter().map(move |&limits| holding(traffic, problem, vector, limits));
@@ -67,7 +70,8 @@ pub(super) fn whole_rows(traffic: &Traffic, problem: &Problem) -> impl Iterator<
 fn holding(traffic: &Traffic, problem: &Problem, vector: u32, (elements, most_threads): (u32, u32)) -> Shape {
     let major = traffic.major_axis();
     let run = run_threads(traffic, major, vector);
-    let (row_vector, fewest, beside) = if major == COLUMNS { (vector, run, 1) } else { (1, 1, run) };
+    let fewest = if traffic.is_staged(major) { run.min(SINGLE_THREADS) } else { run };
+    let (row_vector, fewest, beside) = if major == COLUMNS { (vector, fewest, 1) } else { (1, 1, run) };
     let vectors = traffic.extents[COLUMNS].div_ceil(row_vector as usize);
     let wanted = power_of_two(vectors.div_ceil((elements / vector) as usize), 1 << 30).max(fewest);
     // Once a row takes several warps, more of them cost nothing, and fewer bytes in flight suit the memory.
@@ -92,7 +96,8 @@ fn run_threads(traffic: &Traffic, axis: usize, vector: u32) -> u32 {
 /// The vectors that each thread should take.
 fn repeats(traffic: &Traffic, problem: &Problem, vector: u32) -> u32 {
     let is_small = traffic.points() / (vector as usize) < 2 * BUSY_THREADS * problem.limits.processors as usize;
-    if is_small { 1 } else { power_of_two((THREAD_BYTES / (vector * traffic.loaded_bytes())) as usize, 16) }
+    let bytes = if traffic.is_staged(traffic.major_axis()) { STAGED_BYTES } else { THREAD_BYTES };
+    if is_small { 1 } else { power_of_two((bytes / (vector * traffic.loaded_bytes())) as usize, 32) }
 }
 
 /// The power of two that reaches `count`, up to `most`.

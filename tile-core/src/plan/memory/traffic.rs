@@ -96,6 +96,11 @@ impl Traffic {
         [ROWS, COLUMNS].iter().all(|&axis| self.along(axis).next().is_some())
     }
 
+    /// Whether a tensor along `axis` goes through shared memory for its alignment.
+    pub fn is_staged(&self, axis: usize) -> bool {
+        self.along(axis).any(|stream| stream.is_misaligned() && stream.in_lines)
+    }
+
     /// The bytes that are loaded for each point, or 1 if none are.
     pub fn loaded_bytes(&self) -> u32 {
         self.streams.iter().filter(|stream| !stream.stored).map(|stream| stream.element_bytes).sum::<u32>().max(1)
