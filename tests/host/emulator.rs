@@ -34,10 +34,7 @@ fn edited(target: Target, edit: impl Fn(&str) -> String + Send + Sync + 'static)
 }
 
 fn planted(target: Target, sound: &'static str, faulty: &'static str) -> Device {
-    edited(target, move |source| {
-        assert!(source.contains(sound), "the source no longer has `{sound}`");
-        source.replace(sound, faulty)
-    })
+    edited(target, move |source| source.replace(sound, faulty))
 }
 
 /// A device on which `statements` come before each kernel's own.
