@@ -17,13 +17,16 @@ impl Program {
             self.stores.iter().cloned().partition(|store| store.values().all(|id| !late[id.0]));
         // What is updated in place must stay as it was until its last reader has run.
         late_stores.extend(early_stores.extract_if(.., |store| self.reads(store.access.buffer)));
+        // A cheap store that rows share gains nothing from staying, and would stop the groups from being split.
+        let (spans, costly) = (self.spans(), self.computed_from(|id| self[id].op.joins_points()));
+        let is_aside = |store: &mut Store| !costly[store.value.0] && store.access.span(&spans).rows != Grain::EACH;
+        late_stores.extend(early_stores.extract_if(.., is_aside));
 
         let mut rest = Self { stores: late_stores, ..self.clone() };
         for &id in values {
             rest.values[id.0].op = ValueOp::Extent(0);
         }
         let reloaded = rest.needed_by(rest.stores.iter().flat_map(Store::values));
-        let spans = self.spans();
         let grouped = self.computed_from(|id| self[id].op == ValueOp::Coordinate(Source::Group.into()));
         for id in self.ids().filter(|id| values.contains(id) && reloaded[id.0]) {
             let span = if grouped[id.0] { spans[id.0].join(Span::PER_ROW) } else { spans[id.0] };
