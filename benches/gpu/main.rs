@@ -154,6 +154,13 @@ impl Bench {
         Ok((variant.compile_time.as_secs_f64() + seconds[0], 1e6 * tile_suite::median(&mut seconds[1..])))
     }
 
+    /// The time of the workload's product with no epilogue.
+    fn bare_product(&self, workload: &Workload) -> Result<Timed> {
+        let [m, n, k] = workload.product.ok_or("it has no product")?;
+        let bare = Workload::named(&format!("gemm {m}x{n}x{k}"))?;
+        Ok(self.measure(&bare, &[Variant::compile(&self.device, &bare, None)?])?.0.remove(0))
+    }
+
     fn row(&self, suite: &'static str, workload: &Workload, variants: Vec<Result<Variant>>) -> Result<Row> {
         let mut variants = variants.into_iter();
         let mut compiled = vec![variants.next().expect("the default comes first")?];
@@ -167,6 +174,8 @@ impl Bench {
             suite,
             workload: workload.name.clone(),
             floor: workload.floor_microseconds(),
+            memory_floor: workload.memory_floor_microseconds(),
+            bare_product: (suite == "epilogues").then(|| self.bare_product(workload)).transpose()?,
             variants: variants.collect(),
             refused,
             cublas,

@@ -20,6 +20,9 @@ pub struct Row {
     pub suite: &'static str,
     pub workload: String,
     pub floor: f64,
+    pub memory_floor: f64,
+    /// Our own `gemm` at the same size, where the cost of the epilogue is what is measured.
+    pub bare_product: Option<Timed>,
     /// The default schedule, then each pin that was accepted.
     pub variants: Vec<(String, Plan, Timed)>,
     /// Why the other pins were not.
@@ -80,6 +83,7 @@ impl Report {
         self.print_default(&row);
         self.write(&row, "tile", &row.variants[0].2)?;
         row.cublas.iter().try_for_each(|cublas| self.write(&row, "cublas", cublas))?;
+        row.bare_product.iter().try_for_each(|bare| self.write(&row, "tile_gemm", bare))?;
         if row.variants.len() > 1 || !row.refused.is_empty() {
             let default = row.variants[0].2.microseconds;
             row.variants.sort_by(|a, b| a.2.microseconds.total_cmp(&b.2.microseconds));
@@ -89,7 +93,8 @@ impl Report {
             best.iter().try_for_each(|(.., time)| self.write(&row, "tile_tuned", time))?;
         }
         let ours = row.variants.iter().map(|(label, _, time)| (label.as_str(), time));
-        for (label, time) in ours.chain(row.cublas.iter().map(|time| ("cuBLAS", time))) {
+        let others = [("cuBLAS", &row.cublas), ("the bare product", &row.bare_product)];
+        for (label, time) in ours.chain(others.into_iter().filter_map(|(label, time)| Some((label, time.as_ref()?)))) {
             if let Some(fault) = &time.fault {
                 self.failures += 1;
                 println!("        WRONG ({label}): {fault}");
@@ -112,6 +117,12 @@ impl Report {
             let Some((name, time)) = other else { continue };
             print!(" | {name} {time:7.2} {:.3}x", time / microseconds);
             self.note(row.suite, kind, if fault.is_some() { f64::NAN } else { time / microseconds });
+        }
+        if let Some(bare) = &row.bare_product {
+            let cost = microseconds / bare.microseconds.max(row.memory_floor);
+            print!(" | gemm {:7.2}, memory {:6.2}: takes {cost:.3}x the larger", bare.microseconds, row.memory_floor);
+            let speed = if fault.is_some() { f64::NAN } else { cost.recip() };
+            self.note(row.suite, "the speed of the bare product or of memory", speed);
         }
         println!(" | first {:.3} s, host {:.1} µs", row.first_call_seconds, row.host_microseconds);
         if self.prints_plans {

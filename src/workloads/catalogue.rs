@@ -5,6 +5,7 @@ use tile_runtime::graph::{Axis, Role};
 use tile_runtime::plan::Problem;
 use tile_runtime::{Kernel, Target, kernels};
 
+use super::epilogues::references::{CAP, DROPOUT_PERIOD, DROPOUT_RATE};
 use super::references::{self, LAYER_NORM_EPSILON, RBF_GAMMA, RMS_EPSILON};
 use super::{Fill, Operand, Reference, Workload};
 
@@ -71,6 +72,20 @@ fn kind(name: &str, types: &str) -> Option<Kind> {
         ("rmsnorm", "bfloat16") => kind!(rmsnorm<bf16>, &["M", "N"], RMS_EPSILON),
         ("softmax", "bfloat16") => kind!(softmax<bf16>, &["M", "N"]),
         ("softmax", "float32") => kind!(softmax<f32>, &["M", "N"]),
+        (_, "bfloat16") => {
+            use super::epilogues::{kernels, references};
+            match name {
+                "geglu" => kind!(geglu<bf16>, PRODUCT),
+                "lora" => kind!(lora<bf16>, PRODUCT),
+                "softcap" => kind!(softcap<bf16>, PRODUCT, CAP),
+                "dropout_residual" => kind!(dropout_residual<bf16>, PRODUCT, DROPOUT_RATE),
+                "int8_groups" => kind!(int8_groups<bf16>, PRODUCT),
+                "batch_moments" => kind!(batch_moments<bf16>, PRODUCT),
+                "interleaved_rope" => kind!(interleaved_rope<bf16>, PRODUCT),
+                "top_score" => kind!(top_score<bf16>, PRODUCT),
+                _ => return None,
+            }
+        }
         _ => return None,
     })
 }
@@ -98,7 +113,7 @@ impl Workload {
 
         let mut extents: Vec<usize> = extents.split('x').map(str::parse).collect::<Result<_, _>>()?;
         let product = <[usize; 3]>::try_from(&extents[..]).ok().filter(|_| axes.contains(&"K"));
-        if product.is_some() && kind_name.contains("swiglu") {
+        if product.is_some() && kind_name.contains("glu") {
             extents[1] /= 2;
         }
         if extents.len() != axes.len() || extents.contains(&0) {
@@ -115,6 +130,7 @@ impl Workload {
             let is_weight = !inputs.is_empty() && parameter.shape.last() == depth.as_ref();
             let fill = match parameter.name.as_str() {
                 "target" => Fill::Indices(extents[1]),
+                "keep" => Fill::Indices(DROPOUT_PERIOD),
                 "rows" => Fill::Indices(extents[0]),
                 "ends" => Fill::Ends { groups: layout.shape[0], rows: extents[0] },
                 _ => {

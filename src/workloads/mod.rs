@@ -5,6 +5,7 @@
 mod buffers;
 mod catalogue;
 mod data;
+mod epilogues;
 mod references;
 mod single;
 mod suites;
@@ -134,8 +135,13 @@ impl Workload {
             _ => F32_FLOPS,
         };
         let rate = if self.inputs.iter().any(Operand::is_sparse) { 2.0 * dense_rate } else { dense_rate };
+        f64::max(1e6 * flops / rate, self.memory_floor_microseconds())
+    }
+
+    /// The time that its least memory traffic takes on an H100.
+    pub fn memory_floor_microseconds(&self) -> f64 {
         let bytes: usize = self.inputs.iter().chain(&self.outputs).map(Operand::bytes).sum();
-        1e6 * f64::max(flops / rate, bytes as f64 / MEMORY_BYTES_PER_SECOND)
+        1e6 * bytes as f64 / MEMORY_BYTES_PER_SECOND
     }
 
     /// The contents of input set number `set`.
@@ -177,7 +183,12 @@ impl Workload {
             // Sums in f32 err in proportion to their terms, not to a result that may have cancelled.
             let all = expected.iter().filter(|other| other.output == *output).flat_map(|other| &other.values);
             let typical = (all.clone().map(|value| value * value).sum::<f64>() / all.count() as f64).sqrt();
-            let tolerance = Tolerance::ulp(element).plus(if element.is_float() { self.slack * typical } else { 0.0 });
+            let tolerance = Tolerance::ulp(element).plus(match element {
+                // A quantised value is expected as it was before it was rounded.
+                ElementType::I8 => 0.5 + self.slack * typical,
+                _ if element.is_float() => self.slack * typical,
+                _ => 0.0,
+            });
             let [found, values] = [found, values.clone()].map(|values| Array::new([values.len()], values));
             if let Some(difference) = first_difference(&found, &values, tolerance) {
                 return Ok(Some(format!("output {output}, from element {start}: {difference}")));

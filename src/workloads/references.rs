@@ -12,22 +12,22 @@ pub const GROUP: usize = 128;
 const WINDOW: usize = 512;
 
 /// The sampled row of `x · wᵀ`, and its position.
-fn product(x: &Source, w: &Source, sample: Sample) -> (usize, Vec<f64>) {
+pub fn product(x: &Source, w: &Source, sample: Sample) -> (usize, Vec<f64>) {
     let row = sample.of(x.rows());
     (row, w.times(&x.row(row), 0..w.rows()))
 }
 
 /// The same row of each output in turn.
-fn rows<const N: usize>(row: usize, outputs: [Vec<f64>; N]) -> Vec<Expected> {
+pub fn rows<const N: usize>(row: usize, outputs: [Vec<f64>; N]) -> Vec<Expected> {
     let expected = |(output, values): (usize, Vec<f64>)| Expected { output, start: row * values.len(), values };
     outputs.into_iter().enumerate().map(expected).collect()
 }
 
-fn zip(a: &[f64], b: &[f64], function: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+pub fn zip(a: &[f64], b: &[f64], function: impl Fn(f64, f64) -> f64) -> Vec<f64> {
     a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect()
 }
 
-fn sum_of_squares(values: &[f64]) -> f64 {
+pub fn sum_of_squares(values: &[f64]) -> f64 {
     values.iter().map(|value| value * value).sum()
 }
 
@@ -36,11 +36,18 @@ fn normalised(values: &[f64], gain: &[f64], epsilon: f64) -> Vec<f64> {
     zip(values, gain, |value, gain| value / deviation * gain)
 }
 
+/// `values`, with each group scaled to reach `largest` but not yet rounded, and the scales that undo that.
+pub fn quantised(values: &[f64], largest: f64) -> [Vec<f64>; 2] {
+    let scale = |group: &[f64]| group.iter().fold(1e-6_f64, |most, value| most.max(value.abs())) / largest;
+    let scales: Vec<f64> = values.chunks(GROUP).map(scale).collect();
+    [values.iter().enumerate().map(|(column, value)| value / scales[column / GROUP]).collect(), scales]
+}
+
 fn log_sum_exp(values: &[f64]) -> f64 {
     values.iter().map(|value| value.exp()).sum::<f64>().ln()
 }
 
-fn gelu_tanh(x: f64) -> f64 {
+pub fn gelu_tanh(x: f64) -> f64 {
     0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
 
@@ -76,9 +83,7 @@ pub fn swiglu(inputs: &[Source], sample: Sample) -> Vec<Expected> {
 
 pub fn swiglu_fp8(inputs: &[Source], sample: Sample) -> Vec<Expected> {
     let (row, h) = gated(inputs, sample);
-    let scale = |group: &[f64]| group.iter().fold(1e-6_f64, |most, value| most.max(value.abs())) / 448.0;
-    let scales: Vec<f64> = h.chunks(GROUP).map(scale).collect();
-    rows(row, [h.iter().enumerate().map(|(column, value)| value / scales[column / GROUP]).collect(), scales])
+    rows(row, quantised(&h, 448.0))
 }
 
 pub fn residual_rms(inputs: &[Source], sample: Sample) -> Vec<Expected> {

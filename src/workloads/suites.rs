@@ -6,7 +6,7 @@ use crate::Random;
 
 /// The suites that have targets to meet.
 pub const MAIN_SUITES: &[&str] =
-    &["dense", "decode", "ragged", "fused", "sparse", "quantized", "grouped", "memory", "f32"];
+    &["dense", "decode", "ragged", "fused", "epilogues", "sparse", "quantized", "grouped", "memory", "f32"];
 /// The suites of shapes that nothing was tuned on.
 pub const OTHER_SUITES: &[&str] = &["other", "other_memory", "other_rows", "random_aligned", "random_odd"];
 
@@ -32,6 +32,17 @@ pub fn suite(name: &str) -> Option<Vec<String>> {
             kind("cross_entropy", "8192x50257x768, 4096x128256x2048"),
             kind("nearest_centroid", "262144x1024x128"),
             kind("rbf", "16384x16384x64"),
+        ]
+        .concat(),
+        "epilogues" => [
+            kind("geglu", "4096x18432x2304"),
+            kind("lora", "4096x5120x5120"),
+            kind("softcap", "2048x64000x2304"),
+            kind("dropout_residual", "12608x1024x4096"),
+            kind("int8_groups", "8192x5120x1280"),
+            kind("batch_moments", "25088x1536x384"),
+            kind("interleaved_rope", "8192x2560x2048"),
+            kind("top_score", "4096x32000x1024"),
         ]
         .concat(),
         "sparse" => {
