@@ -9,83 +9,83 @@ use crate::schedule::Consumers;
 use crate::schedule::hopper::WGMMA_ROWS;
 
 /// A cycle of the tensor cores, and one of shared memory as wgmma reads it.
-const TENSOR_CYCLE: f64 = 0.507;
-const SHARED_CYCLE: f64 = 0.652;
+const TENSOR_CYCLE: f64 = 0.454;
+const SHARED_CYCLE: f64 = 0.726;
 /// The same at the card's power limit, when all its multiprocessors are busy; and the time that a fetched byte costs then.
-const POWERED_TENSOR_CYCLE: f64 = 0.482;
-const POWERED_SHARED_CYCLE: f64 = 0.0251;
-const POWERED_BYTE: f64 = 1.82e-5;
+const POWERED_TENSOR_CYCLE: f64 = 0.541;
+const POWERED_SHARED_CYCLE: f64 = 0.0275;
+const POWERED_BYTE: f64 = 1.58e-5;
 /// A byte that one block asks TMA for, and one that it writes.
-const REQUESTED_BYTE: f64 = 0.00927;
-const WRITTEN_BYTE: f64 = 0.0248;
+const REQUESTED_BYTE: f64 = 0.0103;
+const WRITTEN_BYTE: f64 = 0.025;
 /// The card's multiprocessors form this many groups, each with one path to L2, on which a byte takes this long.
-const GROUPS: f64 = 11.6;
-const GROUP_BYTE: f64 = 0.00119;
+const GROUPS: f64 = 17.2;
+const GROUP_BYTE: f64 = 0.00181;
 /// The chance that two requests of a group for the same line come close enough together to be served as one, if
 /// they come from clusters and if from lone blocks.
-const MERGED: f64 = 0.263;
-const MERGED_ALONE: f64 = 0.28;
+const MERGED: f64 = 0.166;
+const MERGED_ALONE: f64 = 0.451;
 /// The share of that which is lost as blocks drift apart over many tiles, and the stages over which they do so in one.
-const DRIFT_STAGES: f64 = 949.0;
-const DRIFT: f64 = 0.225;
+const DRIFT_STAGES: f64 = 986.0;
+const DRIFT: f64 = 0.61;
 /// How far clusters are dealt out to groups in turn, rather than at random.
-const DEALT: f64 = 0.75;
+const DEALT: f64 = 0.611;
 /// How much each other block of a cluster holds a stage up, as a share of the ring.
-const CLUSTERED_STAGE: f64 = 0.0175;
+const CLUSTERED_STAGE: f64 = 0.0139;
 /// From a copy's issue until its stage is full, and the least that a stage takes.
-const LOAD_LATENCY: f64 = 800.0;
-const LEAST_STAGE: f64 = 108.0;
+const LOAD_LATENCY: f64 = 894.0;
+const LEAST_STAGE: f64 = 114.0;
 /// One step of an epilogue, and one of its instructions, for a warp that has a scheduler to itself.
-const STEP: f64 = 50.3;
-const INSTRUCTION: f64 = 1.18;
+const STEP: f64 = 66.0;
+const INSTRUCTION: f64 = 1.24;
 /// How much more those are if a row's reduction finds the row spread over lanes and warps.
-const SWAPPED_REDUCTION: f64 = 2.84;
+const SWAPPED_REDUCTION: f64 = 2.72;
 /// Each column of a vector that an epilogue reads, as a share of a step.
-const VECTOR_COLUMN: f64 = 0.0162;
+const VECTOR_COLUMN: f64 = 0.0143;
 /// The share of that which each of two cooperating consumers takes, and the share of its stores that it waits for.
-const COOPERATIVE_ISSUE: f64 = 0.427;
-const AWAITED_STORES: f64 = 0.675;
+const COOPERATIVE_ISSUE: f64 = 0.657;
+const AWAITED_STORES: f64 = 0.385;
 /// A byte that cooperating consumers load, all at the same time as those of every other block.
-const AWAITED_BYTE: f64 = 0.05;
+const AWAITED_BYTE: f64 = 0.0432;
 /// How much a ping-pong consumer's stores and arithmetic slow the other's products.
-const STORE_INTERFERENCE: f64 = 0.153;
-const ISSUE_INTERFERENCE: f64 = 0.0316;
+const STORE_INTERFERENCE: f64 = 0.158;
+const ISSUE_INTERFERENCE: f64 = 0.0286;
 /// What an epilogue's byte weighs on the path to L2, beside an operand's.
-const LOADED_WEIGHT: f64 = 0.446;
-const STORED_WEIGHT: f64 = 0.253;
+const LOADED_WEIGHT: f64 = 1.13;
+const STORED_WEIGHT: f64 = 0.344;
 /// The cycles for which promoting a cooperative consumer's sums idles the tensor cores, and what scaling adds to that
 /// for each position of B.
-const PROMOTION: f64 = 24.7;
-const SCALING: f64 = 0.134;
+const PROMOTION: f64 = 27.3;
+const SCALING: f64 = 0.159;
 /// How much more that is where an instruction spans several blocks of scales.
-const SPLIT_SCALING: f64 = 1.92;
+const SPLIT_SCALING: f64 = 1.77;
 /// The stages of a tile from which lone blocks stay in step.
-const STEADY_STAGES: f64 = 19.5;
+const STEADY_STAGES: f64 = 19.0;
 /// What a row costs beyond its bytes if it straddles lines, if it straddles sectors, and if it is sparse: half a line
 /// of values, and now and then a sector of positions.
-const STRADDLED_LINES: f64 = 0.189;
-const STRADDLED_SECTORS: f64 = 0.608;
-const SPARSE_ROW: f64 = 0.67;
+const STRADDLED_LINES: f64 = 0.15;
+const STRADDLED_SECTORS: f64 = 0.633;
+const SPARSE_ROW: f64 = 0.654;
 /// How much slower a kernel is whose consumers lack one register.
-const SPILLING: f64 = 0.035;
+const SPILLING: f64 = 0.0344;
 /// One round of a reduction across a cluster.
-const EXCHANGE: f64 = 593.0;
+const EXCHANGE: f64 = 553.0;
 /// The bytes a nanosecond that device memory reads and writes, and what L2 holds.
-const READ_RATE: f64 = 3220.0;
-const WRITE_RATE: f64 = 3510.0;
-const L2_BYTES: f64 = 2.39e7;
+const READ_RATE: f64 = 3250.0;
+const WRITE_RATE: f64 = 3810.0;
+const L2_BYTES: f64 = 3.68e7;
 /// What a byte that passes through L2 once pushes out of it.
-const POLLUTION: f64 = 1.48;
+const POLLUTION: f64 = 1.47;
 /// How much memory and multiprocessors slow each other down, as a share of the lesser time.
-const MEMORY_SHARE: f64 = 0.221;
+const MEMORY_SHARE: f64 = 0.172;
 /// A launch, each doubling of its cluster, and what it adds if no multiprocessor is free for the next to start on.
-const LAUNCH: f64 = 999.0;
-const CLUSTER: f64 = 109.0;
-const FULL_CARD: f64 = 765.0;
+const LAUNCH: f64 = 987.0;
+const CLUSTER: f64 = 149.0;
+const FULL_CARD: f64 = 676.0;
 /// A second launch; each byte of partial results that it reads; and each part, which it waits for eight at a time.
-const FINISHING: f64 = 1120.0;
-const FINISHED_BYTE: f64 = 4.31e-4;
-const FINISHED_PART: f64 = 98.6;
+const FINISHING: f64 = 1210.0;
+const FINISHED_BYTE: f64 = 5.64e-4;
+const FINISHED_PART: f64 = 69.5;
 
 /// The largest of some times, plus a little where others come near it.
 fn slowest(times: &[f64]) -> f64 {
