@@ -1,5 +1,6 @@
 //! Evaluates a graph node by node on whole tiles, straight from what each operation means.
 
+use tile_runtime::Target;
 use tile_runtime::element::{ElementType, Number};
 use tile_runtime::graph::{Axis, Factors, Node, NodeId, Op, Over, ProductMode, Role};
 use tile_runtime::scalar::{Precision, Reduction, ScalarOp};
@@ -50,13 +51,14 @@ impl Tile {
 
 struct Evaluation<'a> {
     case: &'a Case,
+    target: Target,
     tiles: Vec<Tile>,
 }
 
 impl Case {
     /// For each store, what each element of its output may hold afterwards.
-    pub(super) fn expected(&self) -> Vec<Vec<Interval>> {
-        let mut evaluation = Evaluation { case: self, tiles: Vec::new() };
+    pub(super) fn expected(&self, target: Target) -> Vec<Vec<Interval>> {
+        let mut evaluation = Evaluation { case: self, target, tiles: Vec::new() };
         for node in &self.graph.nodes {
             let tile = evaluation.tile(node);
             evaluation.tiles.push(tile);
@@ -150,15 +152,19 @@ impl Evaluation<'_> {
             }
             matches!(nodes[id.0].op, Op::Load(at) if self.case.graph.parameters[at].role == Role::Sparse)
         });
-        let is_fp8 = nodes[factors.operands[0].0].element.is_fp8();
-        // Tensor cores truncate their sums, and those for FP8 keep only 14 bits of them.
+        let types = factors.operands.map(|id| nodes[id.0].element);
+        // Tensor cores truncate their sums.
         let relative = match factors.mode {
             _ if !element.is_float() => 0.0,
             ProductMode::Tf32 => 1.0 / 500.0,
-            ProductMode::FastAccumulate => 1.0 / 128.0,
-            _ if is_fp8 => 1.0 / 1024.0,
             _ => 2.0 * ROUNDING * (depth + 8) as f64,
         };
+        // NVIDIA's for FP8 cut every term 13 bits below the largest exponent since the last promotion, and a subnormal
+        // operand has the exponent of the least normal one.
+        let has_short_sums = types[0].is_fp8() && matches!(self.target, Target::Sm80 | Target::Sm90);
+        let run = if factors.mode == ProductMode::FastAccumulate { depth } else { depth.min(128) };
+        let least_normal =
+            types.map(|element| element.narrow_format().map_or(0.0, |format| 2_f64.powi(1 - format.bias as i32)));
         let with = |right_entry: usize| {
             let term = |k: usize| {
                 let points = [[entry, row, k], [right_entry, k, column]];
@@ -166,6 +172,10 @@ impl Evaluation<'_> {
                 let is_plain = |x: Interval| x.low == x.high && !x.nan;
                 let mut term =
                     if is_plain(a) && is_plain(b) { Interval::exactly(a.low * b.low) } else { a.zip(b, |a, b| a * b) };
+                if has_short_sums && (a.low * b.low).is_finite() {
+                    let nominal = a.low.abs().max(least_normal[0]) * b.low.abs().max(least_normal[1]);
+                    term = term.widened(0.0, nominal * (run + 8) as f64 / 8192.0);
+                }
                 for (side, scales) in factors.scales.iter().enumerate().filter_map(|(side, id)| Some((side, (*id)?))) {
                     let scale = self.get(scales).at(&[left, right][side].axes, points[side]).low;
                     (term.low, term.high) = (term.low * scale, term.high * scale);

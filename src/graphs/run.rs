@@ -98,7 +98,7 @@ impl Case {
         }
 
         let (mut narrow, mut all) = (0, 0);
-        for ((store, found), expected) in self.graph.stores.iter().zip(found).zip(self.expected()) {
+        for ((store, found), expected) in self.graph.stores.iter().zip(found).zip(self.expected(device.target())) {
             let wrong = found
                 .iter()
                 .zip(&expected)

@@ -34,7 +34,9 @@ struct alignas(WIDTH * sizeof(T)) Vector {
     template <bool RAGGED>
     TILE_DEVICE void load(const void* address, int inside) {
         if (inside >= (RAGGED ? WIDTH : 1)) {
-            *this = *static_cast<const Vector*>(address);
+            // The emulator checks the alignment of a reference, but not that of a plain copy's source.
+            const Vector& whole = *static_cast<const Vector*>(address);
+            *this = whole;
         } else if (RAGGED && inside > 0) {
             *this = {};
             TILE_UNROLL for (int n = 0; n < WIDTH - 1; ++n) {

@@ -162,7 +162,9 @@ fn emit_segment(
             let along_depth =
                 access.stride(source) == 0 || (1..access.stride(source)).contains(&access.stride(Source::Depth));
             let (along, length) = if along_depth { (Source::Depth, segment.depth) } else { (source, extent) };
-            let width = vector_width(access, along).unwrap_or(1).min(16 / schedule.sum_bytes);
+            // The tiles of a group start at any row.
+            let is_aligned = along != Source::Row || program.groups.is_none();
+            let width = vector_width(access, along).filter(|_| is_aligned).unwrap_or(1).min(16 / schedule.sum_bytes);
             let (element, ragged) = (access.element, !length.is_multiple_of(width as usize));
             let [line_stride, depth_stride] =
                 [source, Source::Depth].map(|source| address::stride_along(access, source, builder));
