@@ -11,16 +11,20 @@ struct LineTile {
     bool aligned;  // every line starts at a multiple of 16 bytes
 };
 
-// The `WIDTH` elements from `index` on in `area`, cut from the two aligned vectors that hold them.
+// The `WIDTH` elements from `index` on in `area`, cut from the aligned words that hold them.
 template <int WIDTH, class T>
 TILE_DEVICE Vector<T, WIDTH> load_shifted(const T* area, u32 index) {
     constexpr int WORDS = (WIDTH * sizeof(T) + 3) / 4;
     const u32 byte = index * sizeof(T);
-    const auto* first = reinterpret_cast<const Vector<u32, WORDS>*>(area) + byte / (4 * WORDS);
-    const Vector<u32, WORDS> both[2] = {first[0], first[1]};
-    u32 words[2 * WORDS];
-    TILE_UNROLL for (int n = 0; n < 2 * WORDS; ++n) words[n] = both[n / WORDS].words[n % WORDS];
-    TILE_UNROLL for (int step = WORDS / 2; step > 0; step /= 2) {
+    // Wide reads meet in no bank but leave words to select, for which bytes have no time.
+    constexpr int UNIT = sizeof(T) == 1 ? 1 : WORDS;
+    const auto* first = reinterpret_cast<const Vector<u32, UNIT>*>(area) + byte / (4 * UNIT);
+    u32 words[WORDS + UNIT];
+    TILE_UNROLL for (int unit = 0; unit <= WORDS / UNIT; ++unit) {
+        const Vector<u32, UNIT> read = first[unit];
+        TILE_UNROLL for (int n = 0; n < UNIT; ++n) words[unit * UNIT + n] = read.words[n];
+    }
+    TILE_UNROLL for (int step = UNIT / 2; step > 0; step /= 2) {
         TILE_UNROLL for (int n = 0; n < WORDS + step; ++n) words[n] = byte & 4 * step ? words[n + step] : words[n];
     }
     Vector<u32, WORDS> cut;
@@ -105,12 +109,12 @@ struct StagedInput : StagedLines<T, TILE> {
 
     TILE_DEVICE void fetch(const T* begin, const T* end) {
         is_held = is_interior(begin, end);
-        if (is_held) each_vector([&](int pass, const T* from, T*) { held[pass].template load<false>(from, 1); });
+        if (is_held) each_vector([&](int pass, const T* from, T*, int) { held[pass].template load<false>(from, 1); });
         else fetch_edge(begin, end, [](const T* from, T* to) { *reinterpret_cast<Body*>(to) = *reinterpret_cast<const Body*>(from); });
     }
 
     TILE_DEVICE void share() {
-        if (is_held) each_vector([&](int pass, const T*, T* to) { held[pass].template store<false>(to, 1); });
+        if (is_held) each_vector([&](int pass, const T*, T* to, int) { held[pass].template store<false>(to, 1); });
     }
 
     // The elements at `n` in `line`, counted from the index `first`. `SHIFTED` says that the tensor's alignment
@@ -127,19 +131,19 @@ protected:
         return this->global - begin >= this->misalignment(0) && end - last_line >= this->length + (TILE.aligned ? -this->length & (WIDTH - 1) : WIDTH);
     }
 
-    // Calls `move(pass, from, to)` for each of the thread's vectors.
+    // Calls `move(pass, from, to, elements left in the line)` for each of the thread's vectors.
     template <class Move>
     TILE_DEVICE void each_vector(Move move) const {
         TILE_UNROLL for (int down = 0; down < DOWN; ++down) {
             const Run run = this->run(Lines::template line_in<VECTORS>(down), Lines::template first_place<VECTORS>());
             TILE_UNROLL for (int along = 0; along < ALONG; ++along) {
                 const int n = along * ABREAST * WIDTH;
-                if (n < run.left) move(down * ALONG + along, run.from + n, run.to + n);
+                if (n < run.left) move(down * ALONG + along, run.from + n, run.to + n, run.left - n);
             }
         }
         TILE_UNROLL for (int pass = 0; pass < LAST; ++pass) {
             const Run run = this->run(Lines::template line_in<1>(pass), VECTORS);
-            if (run.left > 0) move(DOWN * ALONG + pass, run.from, run.to);
+            if (run.left > 0) move(DOWN * ALONG + pass, run.from, run.to, run.left);
         }
     }
 

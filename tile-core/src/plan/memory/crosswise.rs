@@ -51,6 +51,8 @@ pub(super) fn transposing(traffic: &Traffic, pipeline: &Pipeline, problem: &Prob
     let elements = power_of_two((THREAD_BYTES / traffic.loaded_bytes()) as usize, 16 * alignment[0] * alignment[1]);
     let elements =
         if axes.iter().any(|&axis| traffic.is_staged(axis)) { elements.min(STAGED_ELEMENTS) } else { elements };
+    // Shifting is paid for each vector that is loaded, so the height's vectors shrink first.
+    let alignment = [alignment[0].min((elements / alignment[1]).max(4)), alignment[1]];
     let tile = match pipeline.tile {
         Some([height, width, _]) => [height, width],
         None => {

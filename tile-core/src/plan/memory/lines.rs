@@ -60,7 +60,10 @@ pub(super) fn whole_rows(traffic: &Traffic, problem: &Problem) -> impl Iterator<
     let singly = traffic.major_axis() == COLUMNS && traffic.is_staged(COLUMNS);
     let (vector, limits) =
         if singly { (1, &SINGLE_LIMITS[..]) } else { (traffic.vector(traffic.major_axis()), &ROW_LIMITS[..]) };
-    let shapes = limits.iter().map(move |&limits| holding(traffic, problem, vector, limits));
+    // Staged rows of wider elements would leave shared memory for too few blocks.
+    let shrink = if singly && traffic.element_bytes(COLUMNS) > 2 { 2 } else { 1 };
+    let shapes =
+        limits.iter().map(move |&(elements, threads)| holding(traffic, problem, vector, (elements / shrink, threads)));
     shapes.filter(|shape| {
         problem.limits.resident_clusters.get(shape.axes[COLUMNS].blocks as usize - 1).is_some_and(|&count| count > 0)
     })

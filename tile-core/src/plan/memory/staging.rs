@@ -30,8 +30,6 @@ pub(super) struct Staging {
     realigned: bool,
     /// The tensor changes from line to line.
     has_lines: bool,
-    /// It has one line, which all rows share.
-    is_shared: bool,
     /// The columns that neighbouring tiles share.
     pub overlap: u32,
     pub bytes: u32,
@@ -44,12 +42,14 @@ impl Staging {
         let (along, across) = (shape.axes[stream.axis], shape.axes[1 - stream.axis]);
         let (extent, stride) = ([domain.rows, domain.columns][stream.axis], access.stride(SOURCES[1 - stream.axis]));
         let is_crossed = stream.axis != shape.major && along.vector * along.lanes * stream.element_bytes < LINE_BYTES;
-        let is_split = stream.is_misaligned() && stream.width < along.vector && (stride != 0 || domain.rows == 1);
+        let is_split = stream.is_misaligned() && stream.width < along.vector;
         // One element in each lane makes a short request, and takes a register and a predicate while it waits.
         let is_single =
             along.vector == 1 && along.repeats > 1 && stream.axis == shape.major && stream.element_bytes < 8;
         let is_wanted = is_crossed || is_split || is_single;
-        if !is_wanted || !stream.in_lines || stride == 0 && stream.axis != COLUMNS {
+        // A vector that all rows share is best read from L1, unless it is too long to stay there.
+        let is_cached = stride == 0 && domain.rows > 1 && along.blocks == 1;
+        if !is_wanted || !stream.in_lines || is_cached {
             return None;
         }
 
@@ -77,20 +77,7 @@ impl Staging {
         let bytes = (tile[0] * if flat { tile[1] } else { length as u32 } * stream.element_bytes)
             .next_multiple_of(VECTOR_BYTES)
             + spare * VECTOR_BYTES;
-        Some(Self {
-            stream,
-            tile,
-            pitch,
-            flat,
-            aligned,
-            skew,
-            width,
-            realigned,
-            has_lines,
-            is_shared: !has_lines && domain.rows > 1,
-            overlap: 0,
-            bytes,
-        })
+        Some(Self { stream, tile, pitch, flat, aligned, skew, width, realigned, has_lines, overlap: 0, bytes })
     }
 
     /// The columns by which tiles should overlap, so that no two blocks store to the same sector. Some elements are
@@ -203,8 +190,7 @@ impl Staging {
         let (access, along, [lines, length]) = (request.access, self.stream.axis, self.tile);
         let (header, kind) = match target {
             _ if self.stream.stored => ("staging/lines.h", "StagedOutput"),
-            // Asynchronous copies pass L1 by, and a vector that every block reads would queue at one part of L2.
-            Target::Sm80 | Target::Sm90 if !self.is_shared => ("staging/lines_async.cuh", "AsyncStagedInput"),
+            Target::Sm80 | Target::Sm90 => ("staging/lines_async.cuh", "AsyncStagedInput"),
             _ => ("staging/lines.h", "StagedInput"),
         };
         builder.include(header);
