@@ -50,13 +50,13 @@ impl Target {
 
     /// The limits of the family's best-known card, for planning with no device at hand.
     pub const fn limits(self) -> Limits {
-        let (processors, shared_kib) = match self {
-            Self::Sm80 => (108, 163),
-            Self::Sm90 => (132, 227),
-            Self::Gfx90a => (104, 64),
-            Self::Gfx942 => (304, 64),
-            Self::Gfx950 => (256, 160),
-            Self::Cpu => (1, 0),
+        let (processors, shared_kib, bandwidth) = match self {
+            Self::Sm80 => (108, 163, 2039),
+            Self::Sm90 => (132, 227, 3352),
+            Self::Gfx90a => (104, 64, 1638),
+            Self::Gfx942 => (304, 64, 5300),
+            Self::Gfx950 => (256, 160, 8000),
+            Self::Cpu => (1, 0, 0),
         };
         let resident_clusters = match self {
             Self::Sm90 => [132, 66, 39, 30, 22, 17, 15, 15],
@@ -67,7 +67,7 @@ impl Target {
             Self::Sm90 => 90,
             _ => 0,
         };
-        Limits { processors, shared_bytes: shared_kib * 1024, resident_clusters, compute_capability }
+        Limits { processors, shared_bytes: shared_kib * 1024, resident_clusters, compute_capability, bandwidth }
     }
 }
 
@@ -83,4 +83,6 @@ pub struct Limits {
     pub resident_clusters: [u32; 8],
     /// An NVIDIA card's architecture, such as 86 for `sm_86`; 0 for other devices.
     pub compute_capability: u32,
+    /// The memory's peak rate in GB/s; 0 for the CPU. It changes launches but never their source.
+    pub bandwidth: u32,
 }

@@ -2,7 +2,7 @@
 
 use super::shape::Shape;
 use super::staging::Staging;
-use super::traffic::{ROWS, Stream, Traffic};
+use super::traffic::{ROWS, Stream, Traffic, VECTOR_BYTES};
 use crate::PlanError;
 use crate::emit::{Code, Geometry, KernelBuilder, emit};
 use crate::epilogue::{self, Direction, Phases, Request, Transfer, Transfers};
@@ -10,6 +10,7 @@ use crate::iterator::{self, Timing};
 use crate::plan::gpu::Planner;
 use crate::plan::grid::Grid;
 use crate::plan::{Launch, Problem};
+use crate::target::Target;
 
 /// The registers of a multiprocessor.
 const REGISTERS: u32 = 65_536;
@@ -43,6 +44,21 @@ fn registers(phases: &Phases) -> u32 {
 /// The shared memory that a launch needs before any tensor is staged.
 fn exchange_bytes(phases: &Phases) -> u32 {
     phases.exchange_bytes() + if phases.layout.columns.blocks() > 1 { CLUSTER_BARRIER_BYTES } else { 0 }
+}
+
+/// Shared memory that a launch claims only to shrink L1, which holds every load in flight. An H100's memory is 1%
+/// faster when two tensors are not read with twice the bytes in flight that it needs; an H200's needs them all.
+fn throttle_bytes(phases: &Phases, traffic: &Traffic, Problem { target, limits, .. }: &Problem) -> u32 {
+    const RESIDENT_BLOCKS: u32 = 6;
+    const MOST_BANDWIDTH_PER_PROCESSOR: u32 = 28;
+    let streams = traffic.streams.iter().filter(|stream| !stream.stored && stream.width == stream.widest());
+    let is_oversupplied = *target == Target::Sm90
+        && limits.bandwidth <= MOST_BANDWIDTH_PER_PROCESSOR * limits.processors
+        && traffic.extents[ROWS] == 1
+        && phases.program.is_elementwise()
+        && [streams.count(), phases.program.loads().count()] == [2, 2]
+        && phases.layout.registers() * traffic.loaded_bytes() == 2 * VECTOR_BYTES;
+    if is_oversupplied { limits.shared_bytes / RESIDENT_BLOCKS - 1024 } else { 0 }
 }
 
 impl Planner<'_> {
@@ -87,7 +103,8 @@ impl Planner<'_> {
         let is_greedy = phases.sweep_count() > 1 && !moves.staged.is_empty();
         let resident_blocks =
             if is_greedy { (REGISTERS / geometry.threads / registers(phases).next_multiple_of(8)).max(1) } else { 1 };
-        let kernel = builder.finish(&body, Geometry { shared_bytes: moves.shared_bytes, resident_blocks, ..geometry });
+        let shared_bytes = moves.shared_bytes.max(throttle_bytes(phases, &traffic, self.problem));
+        let kernel = builder.finish(&body, Geometry { shared_bytes, resident_blocks, ..geometry });
         Ok(Launch::new(program.clone(), kernel, details))
     }
 }

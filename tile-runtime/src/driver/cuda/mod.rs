@@ -125,6 +125,9 @@ fn describe(cuda: &Arc<CudaContext>) -> Result<Context> {
     limits.compute_capability = (10 * major + minor) as u32;
     limits.processors = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
     limits.shared_bytes = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+    let kilohertz = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+    // Two transfers in each cycle, of a bus that is given in bits.
+    limits.bandwidth = kilohertz / 1000 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 4000;
     limits.resident_clusters[0] = limits.processors;
 
     let loader = CudaLoader::new(cuda.clone(), architecture, limits.shared_bytes);
