@@ -23,7 +23,7 @@ pub enum PlanError {
     TooLarge { name: String, shape: Vec<usize> },
     #[error("the transpose's {axis} is {extent}, which is no multiple of the tile's {tile}, and its `pad` is false")]
     Unpadded { axis: &'static str, extent: usize, tile: u32 },
-    #[error("`swap_columns::<{width}>` needs a multiple of twice {width} columns, but axis `{axis}` is {extent}")]
+    #[error("`swap_columns::<{width}>` needs a multiple of {} columns, but axis `{axis}` is {extent}", 2 * *.width as u128)]
     UnpairedColumns { width: usize, axis: String, extent: usize },
     #[error("`{parameter}` is written, but with shape {shape:?} and strides {strides:?} it overlaps itself")]
     OverlappingOutput { parameter: String, shape: Vec<usize>, strides: Vec<usize> },
