@@ -332,7 +332,10 @@ impl<'a> Phases<'a> {
     /// 64-bit value does not fit in place.
     pub fn step_words(&self) -> u32 {
         let is_wide = |id: ValueId| self.is_fine(id) && self.program[id].element.bytes() == 8;
-        u32::from(self.program.reductions().next().is_some()) + 2 * u32::from(self.program.ids().any(is_wide))
+        // Each reduction down the columns has a state and both rows' copies, all live together.
+        let down_columns = self.program.reductions().filter(|(_, reduce)| reduce.over == Over::Rows).count() as u32;
+        let folding = u32::from(self.program.reductions().next().is_some()).max(3 * down_columns);
+        folding + 2 * u32::from(self.program.ids().any(is_wide))
     }
 
     /// Whether nothing but the accumulators is held in registers by column, so that columns need not be unrolled.

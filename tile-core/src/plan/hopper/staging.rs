@@ -181,7 +181,9 @@ impl Staging {
 
     /// The registers that a thread needs for these tensors while its accumulators are still all live.
     pub fn registers(&self) -> u32 {
-        let inputs = self.inputs.iter().map(|bytes| self.width / 8 * bytes.max(&2) + 2).sum::<u32>();
+        // Only 16-bit elements stay packed in pairs; a byte takes a whole register.
+        let unpacked = |bytes: u32| if bytes == 1 { 4 } else { bytes };
+        let inputs = self.inputs.iter().map(|&bytes| self.width / 8 * unpacked(bytes) + 2).sum::<u32>();
         inputs + 2 * self.vectors.len() as u32 + if self.vectors.is_empty() { 0 } else { self.width / 4 }
     }
 
