@@ -88,8 +88,8 @@ impl<'a> Strip<'a> {
             Source::Group => self.points.group?,
             Source::RowPart => self.points.part[0],
             Source::ColumnPart => self.points.part[1],
-            // SAFETY: the caller's; a position is an `i64`.
             Source::Value(id) => {
+                // SAFETY: the caller's; a position is an `i64`.
                 usize::try_from(unsafe { *self.result(self.script.computing[id.0]).at::<i64>(row, column) }).ok()?
             }
         };
@@ -99,8 +99,8 @@ impl<'a> Strip<'a> {
     /// # Safety
     /// As for [`coordinate`](Self::coordinate).
     unsafe fn offset<'t>(&self, terms: impl Iterator<Item = &'t Term>, row: usize, column: usize) -> usize {
-        // SAFETY: the caller's.
         let offset = |term: &Term| {
+            // SAFETY: the caller's.
             unsafe { self.coordinate(&term.coordinate, row, column) }.map_or(ABSENT, |at| at * term.stride)
         };
         terms.map(offset).fold(0, usize::saturating_add)
