@@ -1,7 +1,7 @@
 //! Predicts how long a schedule takes, in nanoseconds.
 //!
-//! Each constant has a physical meaning, but its value is a least-squares fit to about a thousand timings of varied
-//! shapes and schedules on an H100, which the model meets to 10%.
+//! Each constant has a physical meaning, but its value is a least-squares fit to a few thousand timings on an H100,
+//! of varied schedules on random shapes and on the benchmark's. The model meets them to about 10%.
 
 use super::deal::{Deal, Variant};
 use crate::epilogue::Coverage;
@@ -9,83 +9,90 @@ use crate::schedule::Consumers;
 use crate::schedule::hopper::WGMMA_ROWS;
 
 /// A cycle of the tensor cores, and one of shared memory as wgmma reads it.
-const TENSOR_CYCLE: f64 = 0.454;
-const SHARED_CYCLE: f64 = 0.726;
+const TENSOR_CYCLE: f64 = 0.439;
+const SHARED_CYCLE: f64 = 0.712;
 /// The same at the card's power limit, when all its multiprocessors are busy; and the time that a fetched byte costs then.
-const POWERED_TENSOR_CYCLE: f64 = 0.541;
-const POWERED_SHARED_CYCLE: f64 = 0.0275;
-const POWERED_BYTE: f64 = 1.58e-5;
+const POWERED_TENSOR_CYCLE: f64 = 0.537;
+const POWERED_SHARED_CYCLE: f64 = 0.0272;
+const POWERED_BYTE: f64 = 1.51e-5;
 /// A byte that one block asks TMA for, and one that it writes.
-const REQUESTED_BYTE: f64 = 0.0103;
-const WRITTEN_BYTE: f64 = 0.025;
+const REQUESTED_BYTE: f64 = 0.00984;
+const WRITTEN_BYTE: f64 = 0.0257;
 /// The card's multiprocessors form this many groups, each with one path to L2, on which a byte takes this long.
-const GROUPS: f64 = 17.2;
-const GROUP_BYTE: f64 = 0.00181;
+const GROUPS: f64 = 27.0;
+const GROUP_BYTE: f64 = 0.00272;
 /// The chance that two requests of a group for the same line come close enough together to be served as one, if
-/// they come from clusters and if from lone blocks.
-const MERGED: f64 = 0.166;
-const MERGED_ALONE: f64 = 0.451;
+/// they come from lone blocks and if from clusters.
+const MERGED_ALONE: f64 = 0.542;
+const MERGED: f64 = 0.381;
 /// The share of that which is lost as blocks drift apart over many tiles, and the stages over which they do so in one.
-const DRIFT_STAGES: f64 = 986.0;
-const DRIFT: f64 = 0.61;
-/// How far clusters are dealt out to groups in turn, rather than at random.
-const DEALT: f64 = 0.611;
+const DRIFT_STAGES: f64 = 1020.0;
+const DRIFT: f64 = 0.622;
 /// How much each other block of a cluster holds a stage up, as a share of the ring.
-const CLUSTERED_STAGE: f64 = 0.0139;
+const CLUSTERED_STAGE: f64 = 0.0163;
 /// From a copy's issue until its stage is full, and the least that a stage takes.
-const LOAD_LATENCY: f64 = 894.0;
-const LEAST_STAGE: f64 = 114.0;
+const LOAD_LATENCY: f64 = 757.0;
+const LEAST_STAGE: f64 = 76.4;
 /// One step of an epilogue, and one of its instructions, for a warp that has a scheduler to itself.
-const STEP: f64 = 66.0;
-const INSTRUCTION: f64 = 1.24;
+const STEP: f64 = 50.4;
+const INSTRUCTION: f64 = 1.47;
 /// How much more those are if a row's reduction finds the row spread over lanes and warps.
-const SWAPPED_REDUCTION: f64 = 2.72;
+const SWAPPED_REDUCTION: f64 = 2.81;
 /// Each column of a vector that an epilogue reads, as a share of a step.
-const VECTOR_COLUMN: f64 = 0.0143;
+const VECTOR_COLUMN: f64 = 0.0168;
 /// The share of that which each of two cooperating consumers takes, and the share of its stores that it waits for.
-const COOPERATIVE_ISSUE: f64 = 0.657;
-const AWAITED_STORES: f64 = 0.385;
+const COOPERATIVE_ISSUE: f64 = 0.567;
+const AWAITED_STORES: f64 = 0.518;
 /// A byte that cooperating consumers load, all at the same time as those of every other block.
-const AWAITED_BYTE: f64 = 0.0432;
+const AWAITED_BYTE: f64 = 0.0508;
 /// How much a ping-pong consumer's stores and arithmetic slow the other's products.
-const STORE_INTERFERENCE: f64 = 0.158;
-const ISSUE_INTERFERENCE: f64 = 0.0286;
+const STORE_INTERFERENCE: f64 = 0.266;
+const ISSUE_INTERFERENCE: f64 = 0.0284;
 /// What an epilogue's byte weighs on the path to L2, beside an operand's.
-const LOADED_WEIGHT: f64 = 1.13;
-const STORED_WEIGHT: f64 = 0.344;
+const LOADED_WEIGHT: f64 = 1.77;
+const STORED_WEIGHT: f64 = 0.291;
 /// The cycles for which promoting a cooperative consumer's sums idles the tensor cores, and what scaling adds to that
 /// for each position of B.
-const PROMOTION: f64 = 27.3;
-const SCALING: f64 = 0.159;
+const PROMOTION: f64 = 25.8;
+const SCALING: f64 = 0.155;
 /// How much more that is where an instruction spans several blocks of scales.
-const SPLIT_SCALING: f64 = 1.77;
+const SPLIT_SCALING: f64 = 1.8;
+/// How long the tensor cores idle, as a share, if a lone consumer has one instruction for each step of K.
+const LONE_INSTRUCTION: f64 = 0.102;
 /// The stages of a tile from which lone blocks stay in step.
-const STEADY_STAGES: f64 = 19.0;
+const STEADY_STAGES: f64 = 18.5;
 /// What a row costs beyond its bytes if it straddles lines, if it straddles sectors, and if it is sparse: half a line
 /// of values, and now and then a sector of positions.
-const STRADDLED_LINES: f64 = 0.15;
-const STRADDLED_SECTORS: f64 = 0.633;
-const SPARSE_ROW: f64 = 0.654;
+const STRADDLED_LINES: f64 = 0.18;
+const STRADDLED_SECTORS: f64 = 0.646;
+const SPARSE_ROW: f64 = 0.682;
+/// What a row of an M- or N-major box costs for each further row that shares its line, and if it is nearly empty.
+const NARROW_ROW: f64 = 1.19;
+const CUT_ROW: f64 = 4.05;
+/// What an output costs in device memory for each sector that two clusters write parts of, as a number of bytes.
+const SHARED_SECTOR: f64 = 276.0;
 /// How much slower a kernel is whose consumers lack one register.
-const SPILLING: f64 = 0.0344;
+const SPILLING: f64 = 0.0422;
 /// One round of a reduction across a cluster.
-const EXCHANGE: f64 = 553.0;
+const EXCHANGE: f64 = 547.0;
 /// The bytes a nanosecond that device memory reads and writes, and what L2 holds.
-const READ_RATE: f64 = 3250.0;
-const WRITE_RATE: f64 = 3810.0;
-const L2_BYTES: f64 = 3.68e7;
+const READ_RATE: f64 = 3350.0;
+const WRITE_RATE: f64 = 4110.0;
+const L2_BYTES: f64 = 3.89e7;
 /// What a byte that passes through L2 once pushes out of it.
-const POLLUTION: f64 = 1.47;
+const POLLUTION: f64 = 1.52;
 /// How much memory and multiprocessors slow each other down, as a share of the lesser time.
-const MEMORY_SHARE: f64 = 0.172;
+const MEMORY_SHARE: f64 = 0.234;
 /// A launch, each doubling of its cluster, and what it adds if no multiprocessor is free for the next to start on.
-const LAUNCH: f64 = 987.0;
-const CLUSTER: f64 = 149.0;
-const FULL_CARD: f64 = 676.0;
+const LAUNCH: f64 = 1040.0;
+const CLUSTER: f64 = 57.4;
+const FULL_CARD: f64 = 692.0;
+/// What it adds if the next launch of its size cannot all start beside it.
+const OVER_HALF_CARD: f64 = 343.0;
 /// A second launch; each byte of partial results that it reads; and each part, which it waits for eight at a time.
-const FINISHING: f64 = 1210.0;
-const FINISHED_BYTE: f64 = 5.64e-4;
-const FINISHED_PART: f64 = 69.5;
+const FINISHING: f64 = 1010.0;
+const FINISHED_BYTE: f64 = 5.14e-4;
+const FINISHED_PART: f64 = 65.4;
 
 /// The largest of some times, plus a little where others come near it.
 fn slowest(times: &[f64]) -> f64 {
@@ -111,6 +118,7 @@ impl Variant<'_> {
         let pause = PROMOTION
             + if is_scaled { SCALING * width * if width == 128.0 { 1.0 } else { SPLIT_SCALING } } else { 0.0 };
         let idle = match (schedule.promotes, schedule.consumers) {
+            (false, Consumers::PingPong) if a == f64::from(WGMMA_ROWS) => 1.0 + LONE_INSTRUCTION,
             (false, _) => 1.0,
             (true, Consumers::Cooperative) => 1.0 + pause / width,
             (true, _) => 1.5 + 3.0 * pause / width,
@@ -141,21 +149,33 @@ impl Variant<'_> {
         })
     }
 
+    /// The same as it weighs on a block's TMA unit, which takes as long over a short row as over a line.
+    fn stage_requests(&self, deal: &Deal) -> f64 {
+        let (traffic, extents) = (self.stage_traffic(deal), self.candidate.extents);
+        let side = |side: usize, whole: usize| {
+            let (operand, sharers) = (&self.search.operands.sides[side], self.cluster[1 - side]);
+            let width = f64::from(operand.box_extent(extents[side], sharers));
+            let bytes = f64::from(self.candidate.schedule.operand_bytes()[side]);
+            let short_rows = NARROW_ROW * (64.0 / width - 1.0) + CUT_ROW * (1.0 - whole as f64 / width).max(0.0);
+            (traffic[side] + if operand.k_major { 0.0 } else { bytes * short_rows }) / f64::from(sharers)
+        };
+        side(0, deal.rows) + side(1, self.search.program.domain.columns)
+    }
+
     /// The bytes that one group of multiprocessors fetches for a stage.
     fn group_bytes(&self, deal: &Deal) -> f64 {
         let clusters = (deal.clusters as f64 / GROUPS).max(1.0);
         let (traffic, together) = (self.stage_traffic(deal), deal.together());
         let unrelated = deal.clusters as f64 / (together[0] * together[1]);
-        // Clusters land anywhere. Lone blocks land in order, and stay in step if their tiles are long.
+        // Clusters are dealt to the groups in turn. Lone blocks land in order, and stay in step if their tiles are long.
         let in_order = if self.blocks() == 1 { (deal.stages_per_tile as f64 / STEADY_STAGES).min(1.0) } else { 0.0 };
-        let merged = if self.blocks() == 1 { MERGED_ALONE } else { MERGED }.min(1.0)
+        let merged = if self.blocks() == 1 { MERGED_ALONE } else { MERGED }
             * (1.0 - DRIFT * (1.0 - 1.0 / (deal.waves * deal.run) as f64))
             / (1.0 + deal.stages_per_tile as f64 / DRIFT_STAGES).sqrt();
         let near = (deal.band as f64).min(clusters);
         let side = |axis: usize| {
             let choices = together[axis] * unrelated;
-            let scattered = choices * (1.0 - (1.0 - 1.0 / choices).max(0.0).powf(clusters));
-            let scattered = scattered + DEALT.min(1.0) * (choices.min(clusters) - scattered);
+            let scattered = choices.min(clusters);
             let ordered = if axis == deal.banded_axis { near } else { clusters / near }.min(choices);
             let distinct = in_order * ordered + (1.0 - in_order) * scattered;
             clusters / (1.0 + merged * (clusters / distinct - 1.0).max(0.0))
@@ -167,12 +187,11 @@ impl Variant<'_> {
 
     /// One tile's products, while its epilogue's tensors share their path.
     fn product_time(&self, deal: &Deal, points: f64) -> f64 {
-        let ([tensor, shared], [left, right]) = (self.stage_cycles(), self.stage_traffic(deal));
+        let [tensor, shared] = self.stage_cycles();
         let (stages, blocks) = (deal.stages_per_tile as f64, (deal.clusters * self.blocks()) as f64);
         let epilogue = &self.search.epilogue;
         let moved = epilogue.loaded_bytes * LOADED_WEIGHT + epilogue.stored_bytes * STORED_WEIGHT;
         let fetched = self.group_bytes(deal) + points * moved * (blocks / GROUPS) / stages;
-        let requested = left / f64::from(self.cluster[1]) + right / f64::from(self.cluster[0]);
         let clustered =
             1.0 + CLUSTERED_STAGE * (self.blocks() as f64 - 1.0) / f64::from(self.candidate.schedule.stages);
         let busy = (deal.items * self.blocks()) as f64 / (deal.waves as f64 * f64::from(self.search.limits.processors));
@@ -181,7 +200,7 @@ impl Variant<'_> {
             * slowest(&[
                 tensor * TENSOR_CYCLE,
                 shared * SHARED_CYCLE,
-                requested * REQUESTED_BYTE,
+                self.stage_requests(deal) * REQUESTED_BYTE,
                 fetched * GROUP_BYTE,
                 LOAD_LATENCY / f64::from(self.candidate.schedule.stages - 1),
                 LEAST_STAGE,
@@ -203,7 +222,8 @@ impl Variant<'_> {
             + streamed * (1.0 + (bands - 1.0) * missed(streamed + POLLUTION * passing / bands));
         let (epilogue, entries) = (&self.search.epilogue, deal.items as f64 / (deal.grid[0] * deal.grid[1]) as f64);
         let points = if self.search.splits { 0.0 } else { (deal.rows * domain.columns) as f64 };
-        entries * (operands / READ_RATE + points * epilogue.bytes / WRITE_RATE)
+        let seams = if self.candidate.staging.copies { (deal.rows * deal.grid[1]) as f64 } else { 0.0 };
+        entries * (operands / READ_RATE + (points * epilogue.bytes + seams * SHARED_SECTOR) / WRITE_RATE)
     }
 
     pub fn time(&self, deal: &Deal) -> f64 {
@@ -262,5 +282,6 @@ impl Variant<'_> {
             + LAUNCH
             + CLUSTER * (self.blocks() as f64).log2()
             + FULL_CARD * full
+            + if full > 0.5 { OVER_HALF_CARD } else { 0.0 }
     }
 }

@@ -44,7 +44,7 @@ pub struct Staging {
     pub cycle: Option<u32>,
     /// The outputs that are staged, and whether some leave by ordinary stores.
     outputs: u32,
-    copies: bool,
+    pub copies: bool,
 }
 
 impl Staging {
