@@ -1,4 +1,15 @@
 //! Fused GPU kernels declared in Rust.
+//!
+//! [`macro@tile_kernel`] turns a function over tiles into a launcher, which runs it on any [`Device`]. The [`prelude`]
+//! has all that takes.
+//!
+//! | For | See |
+//! |---|---|
+//! | What a kernel's body can do | [`lang`], the stock [`nodes`], and [`macro@epilogue_node`] for your own |
+//! | Its arguments | [`Tensor`], [`View`], [`SparseTensor`] |
+//! | Ready-made kernels | [`kernels`] |
+//! | How a kernel will run, and pinning that | [`plan::Plan`], [`macro@pipeline`] |
+//! | Deployment | [`Prepared`], [`Recording`], [`Tuning`], [`compile::Bundle`] |
 
 // The macros name this crate as its users do.
 extern crate self as tile_runtime;
