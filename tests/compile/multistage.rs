@@ -72,7 +72,7 @@ fn check_nvidia(plan: &Plan, limits: Limits) -> Result<()> {
     for launch in plan.launches() {
         let kernel = launch.kernel.as_ref().unwrap();
         let binary = compiler.compile(kernel)?;
-        assert!(kernel.shared_bytes <= limits.shared_bytes, "{plan}");
+        assert!(kernel.geometry.shared_bytes <= limits.shared_bytes, "{plan}");
         if planned_instruction(launch).is_some() {
             assert_eq!(binary.stack_bytes(), Some(0), "{plan}\n{}", binary.log());
         }
@@ -105,7 +105,7 @@ fn check_amd(plan: &Plan, target: Target) {
         {
             assert_eq!(figure(key), Some("0"), "{key} of {plan}");
         }
-        assert!(kernel.shared_bytes <= target.limits().shared_bytes, "{plan}");
+        assert!(kernel.geometry.shared_bytes <= target.limits().shared_bytes, "{plan}");
 
         let disassembly = llvm("llvm-objdump", "--disassemble", &object);
         let mut products: Vec<_> = disassembly

@@ -1,6 +1,6 @@
 //! The device's iterator makes the host's walk, and a kernel can be given any thread map.
 
-use tile_runtime::emit::{self, headers};
+use tile_runtime::emit::{self, Geometry, headers};
 use tile_runtime::iterator::{Levels, Params, PredicatedTileIterator, ThreadMap, Threads};
 use tile_runtime::prelude::*;
 use tile_runtime::program::Buffer;
@@ -103,7 +103,8 @@ fn the_device_makes_the_hosts_walk(device: &Device) -> Result<()> {
     launch.source = recorder(&launch.entry, &maps, extent);
     launch.arguments =
         [0, 1].map(|position| (8 * position, emit::Argument::Address(Buffer::Parameter(position)))).into();
-    (launch.blocks, launch.threads, launch.argument_bytes, launch.launches_early) = (1, threads as u32, 16, false);
+    launch.geometry = Geometry { blocks: 1, threads: threads as u32, launches_early: false, ..launch.geometry };
+    launch.argument_bytes = 16;
     // SAFETY: the recorder reads `setup` and writes `walk`, both within their lengths, and follows no other address.
     unsafe { kernel.launch_plan(device, plan, &mut arguments) }?;
     assert!(walk.to_vec()? == expected, "the walks differ");

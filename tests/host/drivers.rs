@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 use tile_runtime::compile::{Bundle, Compiler, statistics};
-use tile_runtime::emit::{Argument as Field, DeviceKernel};
+use tile_runtime::emit::{Argument as Field, DeviceKernel, Geometry};
 use tile_runtime::kernels::gemm;
 use tile_runtime::plan::{Plan, Problem};
 use tile_runtime::prelude::*;
@@ -136,7 +136,7 @@ fn hip_loads_once_and_packs_the_arguments() -> Result<()> {
             };
             bytes[*offset..][..field.len()].copy_from_slice(&field);
         }
-        let DeviceKernel { entry, blocks, threads, shared_bytes, .. } = &kernel;
+        let DeviceKernel { entry, geometry: Geometry { blocks, threads, shared_bytes, .. }, .. } = &kernel;
         let bytes: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         format!(
             "launch {entry} on 1 stream 1 grid {blocks},1,1 block {threads},1,1 shared {shared_bytes} arguments {bytes}"

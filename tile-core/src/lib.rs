@@ -16,6 +16,7 @@ pub mod lang;
 mod layout;
 pub mod nodes;
 pub mod plan;
+mod problem;
 pub mod program;
 pub mod scalar;
 pub mod schedule;

@@ -1,6 +1,6 @@
 //! Collects a kernel's headers, arguments and definitions, and joins them into one source file.
 
-use super::{Argument, Code, DeviceKernel, TensorMap, emit, headers};
+use super::{Argument, Code, DeviceKernel, Geometry, TensorMap, emit, headers};
 use crate::graph::Graph;
 use crate::program::{Access, Buffer};
 
@@ -13,18 +13,6 @@ pub struct KernelBuilder<'a> {
     argument_alignment: usize,
     /// Definitions that follow the argument struct, inside `namespace tile`.
     pub definitions: Code,
-}
-
-/// How a kernel is launched; see the fields of the same names in [`DeviceKernel`].
-#[derive(Clone, Copy, Debug)]
-pub struct Geometry {
-    pub blocks: u32,
-    pub threads: u32,
-    pub cluster: u32,
-    pub shared_bytes: u32,
-    pub launches_early: bool,
-    /// The blocks that should fit on one multiprocessor, which caps each thread's registers.
-    pub resident_blocks: u32,
 }
 
 struct Field {
@@ -128,7 +116,7 @@ impl<'a> KernelBuilder<'a> {
 
     /// Writes the source around `body`, the statements of the entry point, in which `args` holds the arguments.
     pub fn finish(self, body: &Code, geometry: Geometry) -> DeviceKernel {
-        let Geometry { blocks, threads, cluster, shared_bytes, launches_early, resident_blocks } = geometry;
+        let Geometry { threads, resident_blocks, .. } = geometry;
         let entry = format!("{}_kernel", identifier(&self.graph.name));
         let argument_bytes = self.argument_bytes.next_multiple_of(self.argument_alignment);
 
@@ -149,17 +137,7 @@ impl<'a> KernelBuilder<'a> {
         let headers = headers::splice(self.includes);
         let source = format!("{headers}// ---- {entry} ----\nnamespace tile {{\n\n{declarations}\n}}\n\n{kernel}");
         let arguments = self.fields.into_iter().map(|field| (field.offset, field.argument)).collect();
-        DeviceKernel {
-            entry,
-            source,
-            blocks,
-            threads,
-            cluster,
-            shared_bytes,
-            launches_early,
-            arguments,
-            argument_bytes,
-        }
+        DeviceKernel { entry, source, geometry, arguments, argument_bytes }
     }
 }
 

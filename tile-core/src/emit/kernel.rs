@@ -9,6 +9,17 @@ pub struct DeviceKernel {
     pub entry: String,
     /// Self-contained CUDA or HIP source. It does not depend on sizes, only on the choices made for them.
     pub source: String,
+    /// How it is launched.
+    pub geometry: Geometry,
+    /// The fields of the argument struct, each with its offset in bytes.
+    pub arguments: Vec<(usize, Argument)>,
+    /// The size of the argument struct.
+    pub argument_bytes: usize,
+}
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
     /// The blocks of the one-dimensional grid.
     pub blocks: u32,
     /// The threads of each block.
@@ -19,10 +30,8 @@ pub struct DeviceKernel {
     pub shared_bytes: u32,
     /// Whether the kernel waits for earlier work itself, so that it may be launched before that ends.
     pub launches_early: bool,
-    /// The fields of the argument struct, each with its offset in bytes.
-    pub arguments: Vec<(usize, Argument)>,
-    /// The size of the argument struct.
-    pub argument_bytes: usize,
+    /// The blocks that should fit on one multiprocessor, which caps each thread's registers.
+    pub resident_blocks: u32,
 }
 
 /// A field of a kernel's argument struct.

@@ -6,7 +6,7 @@ pub mod headers;
 mod kernel;
 mod tiling;
 
-pub(crate) use builder::{Geometry, KernelBuilder};
+pub(crate) use builder::KernelBuilder;
 pub(crate) use code::{Code, emit};
-pub use kernel::{Argument, DeviceKernel, TensorMap};
+pub use kernel::{Argument, DeviceKernel, Geometry, TensorMap};
 pub(crate) use tiling::Tiling;

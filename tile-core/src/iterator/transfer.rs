@@ -4,7 +4,7 @@ use super::{Levels, Params, ThreadMap};
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::{Direction, Phases, Request, Transfer, address};
 use crate::layout::{Digits, Holder};
-use crate::plan::TensorLayout;
+use crate::problem::TensorLayout;
 use crate::program::{Access, Source, Span, Step, Term};
 
 /// When a tensor is loaded.

@@ -18,8 +18,8 @@ impl fmt::Display for Plan {
                 line(label, text)?;
             }
             if let Some(kernel) = &launch.kernel {
-                line("grid", &format!("{} blocks of {} threads", kernel.blocks, kernel.threads))?;
-                line("shared memory", &format!("{} bytes", kernel.shared_bytes))?;
+                line("grid", &format!("{} blocks of {} threads", kernel.geometry.blocks, kernel.geometry.threads))?;
+                line("shared memory", &format!("{} bytes", kernel.geometry.shared_bytes))?;
             }
         }
         for (number, cut) in self.workspace.temporaries().iter().enumerate() {

@@ -8,11 +8,10 @@ mod hopper;
 mod memory;
 mod mermaid;
 mod multistage;
-mod problem;
 mod products;
 mod simt;
 
-pub use problem::{Problem, TensorLayout};
+pub use crate::problem::{Problem, TensorLayout};
 
 use crate::PlanError;
 use crate::emit::DeviceKernel;

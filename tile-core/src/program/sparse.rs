@@ -4,7 +4,7 @@ use super::builder::Builder;
 use super::{Access, Coordinate, Program, Source, Step, Term, ValueId, ValueOp, Workspace};
 use crate::PlanError;
 use crate::element::{ElementType, Number};
-use crate::plan::TensorLayout;
+use crate::problem::TensorLayout;
 use crate::scalar::ScalarOp;
 
 /// One row of a 2:4 sparse tensor in device memory, which is the same for every target.

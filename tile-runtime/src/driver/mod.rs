@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use host::Host;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use tile_core::emit::{DeviceKernel, TensorMap};
+use tile_core::emit::{DeviceKernel, Geometry, TensorMap};
 use tile_core::target::{Limits, Target};
 
 use crate::{Error, Result};
@@ -92,23 +92,6 @@ pub trait Function: Send + Sync {
     /// The TMA descriptor for `map` at `address`.
     fn tensor_map(&self, _map: &TensorMap, _address: u64) -> Result<[u8; TENSOR_MAP_BYTES]> {
         Err(Error::unsupported("TMA", "only NVIDIA cards have it"))
-    }
-}
-
-/// The shape of a launch; the fields are those of [`DeviceKernel`].
-#[derive(Clone, Copy, Debug)]
-pub struct Geometry {
-    pub blocks: u32,
-    pub threads: u32,
-    pub cluster: u32,
-    pub shared_bytes: u32,
-    pub launches_early: bool,
-}
-
-impl From<&DeviceKernel> for Geometry {
-    fn from(kernel: &DeviceKernel) -> Self {
-        let &DeviceKernel { blocks, threads, cluster, shared_bytes, launches_early, .. } = kernel;
-        Self { blocks, threads, cluster, shared_bytes, launches_early }
     }
 }
 

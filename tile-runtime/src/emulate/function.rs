@@ -6,13 +6,13 @@ use std::process::Command;
 use std::sync::Arc;
 
 use bytemuck::NoUninit;
-use tile_core::emit::{Argument, DeviceKernel, TensorMap};
+use tile_core::emit::{Argument, DeviceKernel, Geometry, TensorMap};
 use tile_core::target::Target;
 
 use super::memory::Memory;
 use crate::compile::cache::Artifact;
 use crate::compile::clang;
-use crate::driver::{Function, Geometry, Stream, TENSOR_MAP_BYTES};
+use crate::driver::{Function, Stream, TENSOR_MAP_BYTES};
 use crate::{Error, Result};
 
 const MAX_THREADS: u32 = 1024;

@@ -3,11 +3,11 @@
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use tile_core::emit::{Argument as Field, DeviceKernel, TensorMap};
+use tile_core::emit::{Argument as Field, DeviceKernel, Geometry, TensorMap};
 use tile_core::graph::Graph;
 use tile_core::program::{Buffer, Workspace};
 
-use crate::driver::{Function, Geometry, Stream};
+use crate::driver::{Function, Stream};
 use crate::{Device, Error, Result};
 
 /// The largest argument struct that every driver takes.
@@ -65,7 +65,8 @@ impl Step {
                 Field::TensorMap(ref map) => patches.push((offset, Patch::TensorMap(locate(map.buffer), map.clone()))),
             }
         }
-        let geometry = Geometry { launches_early: launch.launches_early && device.dependent_launch, ..launch.into() };
+        let launches_early = launch.geometry.launches_early && device.dependent_launch;
+        let geometry = Geometry { launches_early, ..launch.geometry };
         Ok(Self { function: device.queue.context.function(launch)?, geometry, template, patches })
     }
 

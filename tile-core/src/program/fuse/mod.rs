@@ -13,7 +13,7 @@ mod sized;
 use super::{Buffer, Program, Span, Workspace};
 use crate::PlanError;
 use crate::graph::Graph;
-use crate::plan::Problem;
+use crate::problem::Problem;
 use memory::Memories;
 use partition::Partition;
 use sized::SizedGraph;

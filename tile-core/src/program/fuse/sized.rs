@@ -2,7 +2,7 @@
 
 use crate::PlanError;
 use crate::graph::{Axis, Factors, Graph, NodeId, Op, Over, Role, Store, as_tile, split};
-use crate::plan::{Problem, TensorLayout};
+use crate::problem::{Problem, TensorLayout};
 use crate::scalar::Precision;
 
 /// At least rows and columns. A batch axis with an extent of 1 is `One`, and the first is never that.

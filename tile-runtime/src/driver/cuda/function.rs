@@ -7,11 +7,11 @@ use std::{mem, ptr};
 use cudarc::driver::sys::{self, CUfunction_attribute, CUlaunchAttributeID, CUresult};
 use cudarc::driver::{CudaContext, CudaFunction, DriverError};
 use cudarc::nvrtc::Ptx;
-use tile_core::emit::{DeviceKernel, TensorMap};
+use tile_core::emit::{DeviceKernel, Geometry, TensorMap};
 
 use super::{During, driver_version, spelled};
 use crate::compile::{Compiler, PROBE, Supplier};
-use crate::driver::{Function, Geometry, Loader, Stream, TENSOR_MAP_BYTES};
+use crate::driver::{Function, Loader, Stream, TENSOR_MAP_BYTES};
 use crate::{Error, Result};
 
 /// The most dimensions that a tensor map has.
@@ -70,7 +70,8 @@ impl Loader for CudaLoader {
 impl Loaded {
     /// The clusters of `blocks` that run at once when each block takes `shared_bytes`.
     pub fn resident_clusters(&self, blocks: u32, shared_bytes: u32) -> Result<u32> {
-        let geometry = Geometry { blocks, threads: 128, cluster: blocks, shared_bytes, launches_early: false };
+        let geometry =
+            Geometry { blocks, threads: 128, cluster: blocks, shared_bytes, launches_early: false, resident_blocks: 1 };
         let mut clusters = 0;
         self.configure(0, &geometry, |config| {
             // SAFETY: both pointers are to live values, and the function is loaded.

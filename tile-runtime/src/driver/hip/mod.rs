@@ -11,10 +11,10 @@ use std::sync::Arc;
 use api::{Api, Handle, Properties};
 use parking_lot::Mutex;
 use stream::Hip;
-use tile_core::emit::DeviceKernel;
+use tile_core::emit::{DeviceKernel, Geometry};
 use tile_core::target::Target;
 
-use super::{Context, Function, Geometry, Loader, Stream};
+use super::{Context, Function, Loader, Stream};
 use crate::compile::{Compiler, PROBE, Supplier};
 use crate::{Error, Result};
 
