@@ -81,6 +81,10 @@ impl Report {
             }
         };
         self.print_default(&row);
+        // It may add the parts of a split K in the output's type. That is its default, so its time stands.
+        if let Some(fault) = row.cublas.as_mut().and_then(|cublas| cublas.fault.take()) {
+            println!("        cuBLAS is outside the tolerance: {fault}");
+        }
         self.write(&row, "tile", &row.variants[0].2)?;
         row.cublas.iter().try_for_each(|cublas| self.write(&row, "cublas", cublas))?;
         row.bare_product.iter().try_for_each(|bare| self.write(&row, "tile_gemm", bare))?;
@@ -93,8 +97,7 @@ impl Report {
             best.iter().try_for_each(|(.., time)| self.write(&row, "tile_tuned", time))?;
         }
         let ours = row.variants.iter().map(|(label, _, time)| (label.as_str(), time));
-        let others = [("cuBLAS", &row.cublas), ("the bare product", &row.bare_product)];
-        for (label, time) in ours.chain(others.into_iter().filter_map(|(label, time)| Some((label, time.as_ref()?)))) {
+        for (label, time) in ours.chain(row.bare_product.iter().map(|time| ("the bare product", time))) {
             if let Some(fault) = &time.fault {
                 self.failures += 1;
                 println!("        WRONG ({label}): {fault}");

@@ -1,4 +1,5 @@
-//! The tensors that one replay goes through: more inputs than L2 holds, and outputs of its own for each call.
+//! The tensors that one replay goes through: more inputs than L2 holds, and outputs of its own for each call
+//! as far as memory allows.
 
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use tile_suite::workloads::{Buffer, Expected, Lend, Operand, Source, Workload};
 use crate::Result;
 
 const ROTATED_BYTES: usize = 200_000_000;
+/// Calls share outputs once theirs would take more than this, which is still far more than L2 holds.
+const MAX_OUTPUT_BYTES: usize = 8_000_000_000;
 const MAX_INPUT_SETS: usize = 64;
 /// A launch takes about this long, however little it does; it bounds the size of a graph.
 const SHORTEST_CALL_MICROSECONDS: f64 = 2.0;
@@ -22,6 +25,7 @@ pub struct Rotation<'a> {
     workload: &'a Workload,
     inputs: Vec<Inputs>,
     outputs: Vec<Vec<Box<dyn Buffer>>>,
+    calls: usize,
     /// For the last call, once it has been needed.
     expected: Option<Vec<Expected>>,
 }
@@ -67,12 +71,25 @@ impl<'a> Rotation<'a> {
             fill(&stream, address, bytes, source.period()).map(|()| (buffer as _, address))
         };
         let inputs = (0..sets).map(|set| workload.sources(set).iter().map(input).collect()).collect::<Result<_>>()?;
-        let outputs = (0..calls).map(|_| workload.outputs.iter().map(|output| output.zeros(device)).collect());
-        Ok(Self { stream, workload, inputs, outputs: outputs.collect::<tile_runtime::Result<_>>()?, expected: None })
+        let output_bytes: usize = workload.outputs.iter().map(Operand::bytes).sum();
+        let outputs = (0..calls.min(1 + MAX_OUTPUT_BYTES / output_bytes))
+            .map(|_| workload.outputs.iter().map(|output| output.zeros(device)).collect());
+        Ok(Self {
+            stream,
+            workload,
+            inputs,
+            outputs: outputs.collect::<tile_runtime::Result<_>>()?,
+            calls,
+            expected: None,
+        })
     }
 
     pub fn calls(&self) -> usize {
-        self.outputs.len()
+        self.calls
+    }
+
+    fn output_set(&self, call: usize) -> usize {
+        call % self.outputs.len()
     }
 
     /// Lends `launch` the arguments of call number `call`.
@@ -81,14 +98,14 @@ impl<'a> Rotation<'a> {
         call: usize,
         launch: impl FnOnce(&mut [Argument<'_>]) -> tile_runtime::Result<R>,
     ) -> tile_runtime::Result<R> {
-        let set = call % self.inputs.len();
-        self.workload.with_arguments(&mut self.inputs[set].0, &mut self.outputs[call], launch)
+        let (set, outputs) = (call % self.inputs.len(), self.output_set(call));
+        self.workload.with_arguments(&mut self.inputs[set].0, &mut self.outputs[outputs], launch)
     }
 
     /// The addresses of a bare product's `x`, `w` and result.
     pub fn addresses(&self, call: usize) -> [u64; 3] {
         let (_, inputs) = &self.inputs[call % self.inputs.len()];
-        [inputs[0], inputs[1], self.outputs[call][0].memory().0]
+        [inputs[0], inputs[1], self.outputs[self.output_set(call)][0].memory().0]
     }
 
     /// A graph of what `launch` queues for each call in turn.
@@ -102,7 +119,7 @@ impl<'a> Rotation<'a> {
 
     /// Sets every bit of the outputs that are checked, which is NaN in each float type that they have.
     pub fn poison_outputs(&mut self) -> Result<()> {
-        for (address, bytes) in self.outputs[self.calls() - 1].iter().map(|buffer| buffer.memory()) {
+        for (address, bytes) in self.outputs[self.output_set(self.calls - 1)].iter().map(|buffer| buffer.memory()) {
             // SAFETY: the range is one tensor, on this stream.
             unsafe { result::memset_d8_async(address, 0xFF, bytes, self.stream.cu_stream())? };
         }
@@ -111,9 +128,9 @@ impl<'a> Rotation<'a> {
 
     /// How the last call's outputs differ from the reference, if they do.
     pub fn check(&mut self) -> Result<Option<String>> {
-        let last = self.calls() - 1;
+        let (last, outputs) = (self.calls - 1, self.output_set(self.calls - 1));
         let expected = self.expected.get_or_insert_with(|| self.workload.expected(last % self.inputs.len()));
-        Ok(self.workload.check(&self.outputs[last], expected)?)
+        Ok(self.workload.check(&self.outputs[outputs], expected)?)
     }
 }
 

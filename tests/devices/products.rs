@@ -5,6 +5,7 @@ use tile_runtime::kernels::{batched_matmul, gemm, linear, matmul};
 use tile_runtime::prelude::*;
 use tile_runtime::schedule::{Consumers, Pipeline};
 use tile_runtime::{Argument, Kernel, Result};
+use tile_suite::workloads::Workload;
 use tile_suite::{Array, Guarded, Placement, Random, Tolerance, assert_close, device_tests};
 
 use crate::needs;
@@ -19,6 +20,7 @@ device_tests![
 device_tests![Hardware => f16_matches_f64_on_many_shapes, bf16_matches_f64_on_many_shapes, a_batch_may_pass_65535];
 device_tests![Gpu => blocks_take_many_tiles_each, one_row_against_wide_weights, repeated_runs_give_the_same_bits];
 device_tests![DeviceSource => cooperative_schedules, ping_pong_schedules, clustered_schedules];
+device_tests![DeviceSource => unaligned_operands_are_read_in_place, unaligned_operands_are_copied_for_a_pinned_pipeline];
 
 /// M, N and K.
 type Extents = [usize; 3];
@@ -189,6 +191,35 @@ fn any_operand_may_be_unaligned(device: &Device) -> Result<()> {
     let padded = |padding| [Placement { padding, ..Placement::DENSE }; 3];
     let cases = [([9, 11, 7], padded(0)), ([70, 45, 61], padded(3)), ([70, 48, 64], padded(1))];
     cases.par_iter().try_for_each(|&(shape, placed)| check::<f16>(device, gemm::kernel::<f16>()?, shape, placed))
+}
+
+/// Runs both majors of both operands with lines aligned to 2, 4 and 8 bytes, and checks the number of launches.
+fn unaligned(device: &Device, kernel: &Kernel, launches: fn(usize) -> bool) -> Result<()> {
+    needs(device, Target::Sm90);
+    let (rows, columns) = (Placement::DENSE, Placement::TRANSPOSED);
+    let cases = [
+        ([7, 77, 3], [columns, columns]),
+        ([45, 67, 141], [rows, rows]),
+        ([70, 38, 150], [rows, columns]),
+        ([36, 44, 140], [columns, rows]),
+        ([33, 40, 136], [columns, rows]),
+    ];
+    cases.par_iter().try_for_each(|&([m, n, k], [x, w])| {
+        let major = |placed: Placement, name| if placed.transposed { name } else { "" };
+        let name = format!("gemm {m}x{n}x{k}{}{}", major(x, " x_transposed"), major(w, " w_transposed"));
+        let problem = Workload::named(&name).expect("it is a product").problem(device.target(), device.limits());
+        let plan = kernel.plan_with(&problem)?;
+        assert!(launches(plan.launches().len()), "{plan}");
+        check::<bf16>(device, kernel, [m, n, k], [x, w, rows])
+    })
+}
+
+fn unaligned_operands_are_read_in_place(device: &Device) -> Result<()> {
+    unaligned(device, gemm::kernel::<bf16>()?, |launches| launches == 1)
+}
+
+fn unaligned_operands_are_copied_for_a_pinned_pipeline(device: &Device) -> Result<()> {
+    unaligned(device, &gemm::kernel::<bf16>()?.with_pipeline(Pipeline::on(Target::Sm90)), |launches| launches > 1)
 }
 
 fn one_row_against_wide_weights(device: &Device) -> Result<()> {

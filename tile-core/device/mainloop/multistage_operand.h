@@ -69,23 +69,48 @@ enum class Order {
     GATHERED,
 };
 
+// A copy of one word that is aligned only to its elements, which wait in a register each.
+template <int SIZE>
+struct ElementCopy {
+    u32 held[4 / SIZE];
+
+    TILE_DEVICE void start(u32, const void* from, int bytes) {
+        const auto* elements = static_cast<const typename Unsigned<SIZE>::Type*>(from);
+        TILE_UNROLL for (int n = 0; n < 4 / SIZE; ++n) held[n] = n * SIZE < bytes ? elements[n] : 0;
+    }
+
+    TILE_DEVICE void finish(u32 to) {
+        u32 word = 0;
+        TILE_UNROLL for (int n = 0; n < 4 / SIZE; ++n) word |= held[n] << 8 * SIZE * n;
+        *reinterpret_cast<u32*>(shared_memory() + to) = word;
+    }
+};
+
+template <bool BY_ELEMENT, class Vendor, int SIZE, int BYTES, bool RAGGED>
+struct ChunkCopy : Vendor::template Copy<SIZE, BYTES, RAGGED> {};
+template <class Vendor, int SIZE, bool RAGGED>
+struct ChunkCopy<true, Vendor, SIZE, 4, RAGGED> : ElementCopy<SIZE> {};
+
 // One thread's share of the copies that put `PARTS` tiles, end to end, at `BASE` of each stage. What lies outside the
-// matrix arrives as zeros. Unless `RAGGED`, a chunk that starts inside it can be read whole.
-template <class Config, class Tile_, int PARTS_, u32 BASE_, bool RAGGED, Order ORDER>
+// matrix arrives as zeros. Unless `RAGGED`, a chunk that starts inside it can be read whole. Lines start at multiples
+// of `ALIGNMENT` bytes.
+template <class Config, class Tile_, int PARTS_, u32 BASE_, bool RAGGED, int ALIGNMENT, Order ORDER>
 struct Loader {
     using Tile = Tile_;
     static constexpr int PARTS = PARTS_;
     static constexpr u32 BASE = BASE_;
     static constexpr bool GATHERS = ORDER == Order::GATHERED;
-    static constexpr int ACROSS = Tile::PANEL / Tile::CHUNK, DOWN = Config::THREADS / ACROSS;
+    static constexpr bool BY_ELEMENT = ALIGNMENT < 4;
+    static constexpr int CHUNK = BY_ELEMENT ? 4 : ALIGNMENT < Tile::CHUNK ? ALIGNMENT : Tile::CHUNK;
+    static constexpr int ACROSS = Tile::PANEL / CHUNK, DOWN = Config::THREADS / ACROSS;
     static constexpr int PASSES = (Tile::LINES + DOWN - 1) / DOWN, COUNT = PARTS * Tile::PANELS * PASSES;
 
-    const u32 line = thread_index() / ACROSS, byte = thread_index() % ACROSS * Tile::CHUNK;
+    const u32 line = thread_index() / ACROSS, byte = thread_index() % ACROSS * CHUNK;
     const u8* next[PARTS];
     i64 strides[PARTS];
     int positions;
     i64 picked[PASSES];
-    typename Config::Vendor::template Copy<Tile::SIZE, Tile::CHUNK, RAGGED> copies[COUNT];
+    ChunkCopy<BY_ELEMENT, typename Config::Vendor, Tile::SIZE, CHUNK, RAGGED> copies[COUNT];
 
     // The tile starts at position `first` of `extent`.
     TILE_DEVICE Loader(i64 first, i64 extent, const Lines (&parts)[PARTS])
@@ -118,7 +143,7 @@ struct Loader {
             const int part = n / PASSES / Tile::PANELS, down = origin(n % PASSES * DOWN),
                       along = n / PASSES % Tile::PANELS * Tile::PANEL;
             const bool absent = down >= lines || along >= bytes || (GATHERS && picked[n % PASSES] < 0);
-            const int inside = absent ? 0 : RAGGED ? smaller(bytes - along, Tile::CHUNK) : Tile::CHUNK;
+            const int inside = absent ? 0 : RAGGED ? smaller(bytes - along, CHUNK) : CHUNK;
             copies[n].start(destination(stage, n),
                             next[part] + (GATHERS ? picked[n % PASSES] : down) * strides[part] + along, inside);
         }

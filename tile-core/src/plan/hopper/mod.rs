@@ -19,7 +19,7 @@ use transfers::StagedTransfers;
 
 use super::gpu::{Outcome, Planner};
 use super::products::{Arrangement, EpilogueCost, Reach};
-use super::{Launch, fixup};
+use super::{Launch, fixup, multistage};
 use crate::PlanError;
 use crate::emit::{Geometry, KernelBuilder};
 use crate::epilogue::{self, Coverage, Phases};
@@ -48,6 +48,9 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
     let operands = match Operands::new(program, &arrangement) {
         Ok(operands) => operands,
         Err(operand) => {
+            if let Some(outcome) = multistage::plan_unaligned(planner, program, &arrangement)? {
+                return Ok(outcome);
+            }
             let reason = match operand.is_sparse() {
                 true => Program::NO_SPARSE_INSTRUCTION,
                 false => {

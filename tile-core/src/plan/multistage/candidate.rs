@@ -1,6 +1,7 @@
 //! Lists the schedules that can run a program.
 
 use super::instruction::Choice;
+use super::operands::{CHUNK_BYTES, WORD_BYTES};
 use super::scales;
 use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
@@ -79,6 +80,8 @@ pub struct Search<'a> {
     pub program: &'a Program,
     pub choice: &'a Choice,
     pub parts: [u32; 2],
+    /// The bytes to which the lines of each side are aligned.
+    pub alignments: [usize; 2],
     pub reach: Reach,
     pub pipeline: Pipeline,
     pub limits: Limits,
@@ -137,12 +140,21 @@ impl Search<'_> {
         let deepest = if self.converts_fp8() { deepest.min(64) } else { deepest };
         let depths = match self.pipeline.tile {
             Some([.., depth]) => vec![depth],
+            // Narrow copies cost as much beyond the end of K as within it, and only a deep stage keeps enough in flight.
+            None if self.alignments != [CHUNK_BYTES; 2] => {
+                (outline.slice().ilog2()..=deepest.ilog2()).map(|bits| 1 << bits).collect()
+            }
             None => {
                 [64, 128].map(|bytes| (bytes / outline.element_bytes()).max(2 * outline.slice()).min(deepest)).into()
             }
         };
         // Copies that pass through registers land within a step, so more stages would hide nothing.
-        let most_stages = if outline.instruction.family.is_amd() { 2 } else { 4 };
+        let most_stages =
+            if outline.instruction.family.is_amd() || self.alignments.iter().any(|&bytes| bytes < WORD_BYTES) {
+                2
+            } else {
+                4
+            };
         let stages = self.pipeline.stages.map_or(2..=most_stages, |stages| stages..=stages);
         depths
             .into_iter()
@@ -181,7 +193,8 @@ impl Search<'_> {
             phases.fragment_registers() + phases.coarse_registers() + moved * step(&layout).iter().product::<u32>();
 
         let candidate = |&schedule: &Schedule| {
-            let registers = BOOKKEEPING_REGISTERS + epilogue.max(main_loop_registers(&schedule) + running);
+            let registers = BOOKKEEPING_REGISTERS
+                + epilogue.max(main_loop_registers(&schedule) + self.narrow_registers(&schedule) + running);
             let spills = registers > THREAD_REGISTERS;
             let mut candidate =
                 Candidate { schedule, layout: layout.clone(), exchange_bytes, resident_blocks: 1, spills };
@@ -189,6 +202,22 @@ impl Search<'_> {
             candidate
         };
         Some(schedules.iter().map(candidate).collect())
+    }
+
+    /// The copies of less than a chunk that a thread makes for each side of a stage.
+    pub fn narrow_copies(&self, schedule: &Schedule) -> [u32; 2] {
+        [0, 1].map(|side| match self.alignments[side] {
+            CHUNK_BYTES => 0,
+            bytes => {
+                let stage = schedule.tile[side] * schedule.depth * schedule.element_bytes();
+                stage.div_ceil(schedule.threads() * bytes as u32)
+            }
+        })
+    }
+
+    /// The registers that hold narrow copies' elements, or else their offsets.
+    fn narrow_registers(&self, schedule: &Schedule) -> u32 {
+        self.narrow_copies(schedule).iter().sum::<u32>() * 3 / 2
     }
 
     fn converts_fp8(&self) -> bool {

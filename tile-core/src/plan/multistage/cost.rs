@@ -18,6 +18,8 @@ const LOAD_LATENCY: f64 = 900.0;
 const TILE_CYCLES: f64 = 5000.0;
 /// The cycles that a block's warps lose at each barrier.
 const BARRIER_CYCLES: f64 = 80.0;
+/// The instructions of a narrow copy, with its address and its bounds.
+const NARROW_COPY_INSTRUCTIONS: f64 = 7.0;
 /// The schedulers of a multiprocessor, each with its own matrix unit.
 const SCHEDULERS: f64 = 4.0;
 
@@ -82,6 +84,8 @@ impl<'a> Model<'a> {
         // What is hidden still competes for issue slots, and a lone warp on a scheduler hides little.
         let exposed = if blocks * warps > SCHEDULERS { 0.15 } else { 0.4 };
         let stage = tensor.max(shared).max(l2).max(latency) + exposed * (shared + l2 + latency) + BARRIER_CYCLES;
+        let copies = f64::from(self.search.narrow_copies(schedule).iter().sum::<u32>());
+        let stage = stage + blocks * warps * copies * NARROW_COPY_INSTRUCTIONS / schedulers;
         let products = self.search.program.accumulators[0].products.iter();
         let product: f64 = products.map(|product| (product.depth as f64 / depth).ceil() * stage).sum();
 

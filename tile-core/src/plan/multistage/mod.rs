@@ -6,12 +6,14 @@ mod instruction;
 mod operands;
 mod scales;
 mod source;
+mod unaligned;
 
 use candidate::{Candidate, Search};
 use cost::Model;
 use instruction::Choice;
 pub(super) use instruction::{accepts, check_pinned};
-use operands::Operands;
+use operands::{CHUNK_BYTES, Operands};
+pub(super) use unaligned::plan_unaligned;
 
 use super::Launch;
 use super::gpu::{Outcome, Planner};
@@ -33,7 +35,7 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
         Ok(choice) => choice,
         Err(change) => return Ok(Outcome::replaced_by(change.apply(program, planner.workspace)?)),
     };
-    let operands = match Operands::new(program, &arrangement) {
+    let operands = match Operands::new(program, &arrangement, CHUNK_BYTES) {
         Ok(operands) => operands,
         Err(operand) => {
             let reason = "wide loads need an operand's address and strides to be multiples of 16 bytes";
@@ -49,6 +51,7 @@ pub(super) fn plan(planner: &mut Planner, program: &Program) -> Result<Outcome, 
         program: &probe,
         choice: &choice,
         parts: arrangement.parts(),
+        alignments: operands.alignments(),
         reach,
         pipeline,
         limits: problem.limits,

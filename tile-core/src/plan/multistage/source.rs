@@ -143,9 +143,9 @@ fn loaders(
             None if axis == 1 && choice.interleaves => "INTERLEAVED",
             None => "PLAIN",
         };
-        let (ragged, end) = (side.ragged, ends[axis]);
+        let (ragged, alignment, end) = (side.ragged, side.alignment, ends[axis]);
         let mut loader = format!(
-            "Loader<Config, {tile}, {parts}, {base}, {ragged}, Order::{order}>(block.{along}(), {end}, {{{lines}}})"
+            "Loader<Config, {tile}, {parts}, {base}, {ragged}, {alignment}, Order::{order}>(block.{along}(), {end}, {{{lines}}})"
         );
         if let Some(RowIndex { positions, extent, parameter }) = gathered {
             let (start, stride) = (
