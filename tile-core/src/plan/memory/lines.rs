@@ -49,7 +49,13 @@ pub(super) fn tiled(traffic: &Traffic, problem: &Problem, deep: bool) -> Shape {
 
 /// A shape for reductions along rows that need not be held, since a block can walk along a long one.
 pub(super) fn folding(traffic: &Traffic, problem: &Problem) -> Shape {
-    let mut shape = holding(traffic, problem, traffic.vector(traffic.major_axis()), ROW_LIMITS[0]);
+    // Partial results and short columns come in every length, and are not worth a kernel for each.
+    let mut traffic = traffic.clone();
+    if traffic.major_axis() == ROWS {
+        let columns = traffic.extents[COLUMNS];
+        traffic.extents[COLUMNS] = [8, 64, 512].into_iter().find(|&length| length >= columns).unwrap_or(columns);
+    }
+    let mut shape = holding(&traffic, problem, traffic.vector(traffic.major_axis()), ROW_LIMITS[0]);
     shape.axes[COLUMNS].blocks = 1;
     shape
 }

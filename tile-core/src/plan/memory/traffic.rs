@@ -14,7 +14,7 @@ pub(super) const VECTOR_BYTES: u32 = 16;
 pub(super) const LINE_BYTES: u32 = 128;
 
 /// The tensors that have an element for every point. The others are small, and come from the caches.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Traffic {
     pub extents: [usize; 2],
     pub entries: usize,
