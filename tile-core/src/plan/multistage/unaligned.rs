@@ -17,6 +17,8 @@ use crate::target::Target;
 const CYCLES: f64 = 1750.0;
 const MEMORY_BYTES: f64 = 2.7e6;
 const WGMMA_PRODUCTS: f64 = 330e6;
+/// What wgmma's epilogue stores to outputs that TMA cannot address.
+const UNALIGNED_STORE_BYTES: f64 = 1.2e6;
 /// The stores of part of a sector that L2 takes.
 const PARTIAL_STORES: f64 = 130e3;
 /// The microseconds that a launch adds, however little it does.
@@ -47,7 +49,10 @@ pub fn plan_unaligned(
     else {
         return Ok(None);
     };
-    choice.interleaves &= operands.segments.iter().all(|segment| segment.sides[1].k_major);
+    // Adjacent lanes should store adjacent columns: one each if the operands are swapped, else two, or four interleaved.
+    let width = outputs(program).filter_map(store_width).min().unwrap_or(4);
+    choice.swapped = width == 1;
+    choice.interleaves &= width >= 4 && operands.segments.iter().all(|segment| segment.sides[1].k_major);
 
     let reach = Reach::of(program);
     let probe = reach.defer(program, [1, 1], &mut Workspace::default())?.swap_remove(0);
@@ -71,18 +76,23 @@ fn points(program: &Program) -> f64 {
     domain.batch.iter().chain([&domain.rows, &domain.columns]).map(|&extent| extent as f64).product()
 }
 
-/// The microseconds that L2 takes for stores straight from `mma.sync`'s layout, where four lanes share a row.
-fn storing(program: &Program) -> f64 {
-    let stores = |access: &Access| {
-        let size = access.element.bytes();
-        let bits = access.alignment | (access.stride(Source::Row) * size) | (4 * size);
-        let width = if access.stride(Source::Column) == 1 { (1 << bits.trailing_zeros()) / size } else { 1 };
-        // Unless its vectors are whole, a row's run usually lies across two sectors.
-        points(program) / (4 * width) as f64 * if width < 4 { 2.0 } else { 1.0 }
-    };
+/// The outputs that have an element for each of the product's.
+fn outputs(program: &Program) -> impl Iterator<Item = &Access> {
     let accesses = program.stores.iter().map(|store| &store.access);
-    let whole = accesses.filter(|access| access.depends_on(Source::Row) && access.depends_on(Source::Column));
-    whole.map(stores).sum::<f64>() / PARTIAL_STORES
+    accesses.filter(|access| access.depends_on(Source::Row) && access.depends_on(Source::Column))
+}
+
+/// The elements, up to a chunk, to which each row of an output is aligned, unless its rows are not contiguous.
+fn store_width(access: &Access) -> Option<usize> {
+    let size = access.element.bytes();
+    let bits = access.alignment | (access.stride(Source::Row) * size) | CHUNK_BYTES;
+    (access.stride(Source::Column) == 1).then_some((1 << bits.trailing_zeros()) / size)
+}
+
+/// The microseconds that L2 takes for stores straight from `mma.sync`'s layout, which has runs of eight elements.
+fn storing(program: &Program) -> f64 {
+    let sectors = |access| if store_width(access).is_some_and(|width| width >= 4) { 1.0 } else { 1.5 };
+    outputs(program).map(sectors).sum::<f64>() * points(program) / 8.0 / PARTIAL_STORES
 }
 
 /// The microseconds that copying the unaligned operands takes, and then wgmma.
@@ -104,5 +114,8 @@ fn repacked(program: &Program, operands: &Operands) -> f64 {
     }
     let depth: usize = program.products().map(|product| product.depth).sum();
     let launches = if depth < DEEP { 1.0 } else { 2.0 };
-    copying + launches * LAUNCH + (bytes / MEMORY_BYTES).max(points * depth as f64 / WGMMA_PRODUCTS)
+    let unaligned = outputs(program)
+        .filter(|access| store_width(access).is_some_and(|width| width * access.element.bytes() < CHUNK_BYTES));
+    let storing = points * unaligned.map(|access| access.element.bytes() as f64).sum::<f64>() / UNALIGNED_STORE_BYTES;
+    copying + launches * LAUNCH + (bytes / MEMORY_BYTES).max(storing).max(points * depth as f64 / WGMMA_PRODUCTS)
 }
