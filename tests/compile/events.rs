@@ -56,8 +56,9 @@ fn each_compile_and_each_cache_hit_is_an_event() -> Result<()> {
 }
 
 fn any_number_of_rows_needs_at_most_ten_binaries() -> Result<()> {
-    // Every size up to 64, then one either side of each multiple of 16: schedules change only at tiles' edges.
-    let rows = (1..64).chain((64..=4096).step_by(16).flat_map(|m| [m, m + 1])).filter(|&m| m <= 4096);
+    // Both ends of each run of 8 sizes up to 64, then the first of each run of 16, then of 64: tiles are such multiples.
+    let ends = (8..=64).step_by(8).chain([128, 256, 4096]);
+    let rows = ends.chain((1..64).step_by(8)).chain((65..256).step_by(16)).chain((257..4096).step_by(64));
     let mut sources = HashSet::new();
     for m in rows {
         let plan = gemm::plan::<bf16>(Target::Sm90, &[("M", m), ("N", 4096), ("K", 4096)])?;

@@ -2,7 +2,7 @@
 
 use tile_runtime::compile::Compiler;
 use tile_runtime::{Device, Error, Result, Target};
-use tile_suite::harness::{Trial, require, skip, trial};
+use tile_suite::harness::{Child, Trial, require, role, skip, trial};
 use tile_suite::tests;
 
 use crate::ready_made::{READY_MADE, Recorded, large_plan};
@@ -34,6 +34,10 @@ fn an_unknown_architecture_never_reaches_the_compiler() {
 }
 
 fn no_card_is_an_error() {
+    // The runtime may need a newer C++ library than one that a compiler has already loaded into this process.
+    if role().is_none() {
+        return Child::new("alone").run();
+    }
     match Device::hip(0) {
         Ok(_) => skip("there is an AMD card"),
         Err(error @ Error::MissingLibrary { .. }) => require(Err(error)),

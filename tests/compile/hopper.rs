@@ -32,7 +32,7 @@ pub fn check(plan: &Plan) -> Result<()> {
 
         let mut operands = launch.program.accumulators.iter().flat_map(|sum| &sum.products).map(|p| p.left.element);
         if operands.any(|element| element.is_narrow_float() || element == ElementType::I8) {
-            assert!(disassemble(&binary).contains("GMMA"), "{entry} has no wgmma");
+            assert!(disassemble(&binary).contains("GMMA"), "{entry} has no wgmma:\n{plan}");
         }
     }
     Ok(())
