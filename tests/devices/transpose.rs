@@ -19,7 +19,7 @@ device_tests![
     the_batch_may_exceed_a_grid_dimension,
 ];
 device_tests![Hardware => large_upstream_shapes];
-device_tests![Gpu => more_elements_than_31_bits_count];
+device_tests![Gpu => the_largest_upstream_shape, more_elements_than_31_bits_count];
 
 fn bits<T: Element>(elements: &[T]) -> Vec<u64> {
     elements.iter().map(|element| element.to_number().bits).collect()
@@ -100,9 +100,9 @@ fn to_nchw<T: Element>(device: &Device, [n, c, h, w]: [usize; 4]) -> Result<()> 
     })
 }
 
-/// Composable Kernel's test shapes, as N, C, H, W: those that it takes to NHWC, and those that it takes to NCHW.
+/// Composable Kernel's test shapes but the largest, as N, C, H, W: those that it takes to NHWC, and those that it takes to NCHW.
 fn check_upstream<T: Element>(device: &Device, wanted: impl Fn(usize) -> bool) -> Result<()> {
-    let both = [[1, 1, 1, 1], [1, 2048, 1, 1], [1, 1, 1024, 1024], [8, 16, 8, 16], [128, 1024, 64, 64]];
+    let both = [[1, 1, 1, 1], [1, 2048, 1, 1], [1, 1, 1024, 1024], [8, 16, 8, 16]];
     let forth = [[1, 32, 1, 32], [1, 64, 1, 64], [4, 27, 1, 32], [5, 1234, 1, 12], [16, 64, 32, 128], [1, 64, 1, 1024]];
     let back = [[2, 12, 1, 32], [3, 1334, 1, 37], [16, 64, 128, 32], [1, 64, 1024, 1]];
     let wanted = |shape: &[usize; 4]| wanted(shape.iter().product());
@@ -117,9 +117,7 @@ fn upstream_shapes(device: &Device) -> Result<()> {
 }
 
 fn large_upstream_shapes(device: &Device) -> Result<()> {
-    // The largest has 2^29 elements, which only an optimised build checks in good time.
-    let most = if cfg!(debug_assertions) { 1 << 22 } else { usize::MAX };
-    check_upstream::<f16>(device, |elements| elements > SMALL && elements <= most)?;
+    check_upstream::<f16>(device, |elements| elements > SMALL)?;
     check_upstream::<bf16>(device, |elements| elements <= SMALL)?;
     check_upstream::<F8E4M3>(device, |elements| elements <= SMALL)
 }
@@ -189,40 +187,53 @@ fn an_epilogue_is_fused(device: &Device) -> Result<()> {
 }
 
 fn the_batch_may_exceed_a_grid_dimension(device: &Device) -> Result<()> {
-    check_plain::<f16>(device, [70_000, 2, 3])
+    check_plain::<f16>(device, [70_000, 2, 3])?;
+    check_on_device::<f16>(device, [66_000, 2, 3])
 }
 
-/// Gives each element a byte that depends on its place, so that a tensor need never be on the host.
+/// Gives each element a number below 251 that depends on its place, so that a tensor need never be on the host.
 #[tile_kernel]
-fn number<B: Dim, M: Dim, N: Dim>(entries: In<i64, (B, One, One)>, x: InOut<u8, (B, M, N)>) {
+fn number<T: Element, B: Dim, M: Dim, N: Dim>(entries: In<i64, (B, One, One)>, x: InOut<T, (B, M, N)>) {
     let places = x.tiles();
     x.store(((entries + places.row_index() * 7 + places.column_index()) % 251).cast());
 }
 
 #[tile_kernel]
-fn count_misplaced<B: Dim, M: Dim, N: Dim>(
+fn count_misplaced<T: Element, B: Dim, M: Dim, N: Dim>(
     entries: In<i64, (B, One, One)>,
-    y: In<u8, (B, N, M)>,
+    y: In<T, (B, N, M)>,
     wrong: Out<i32, (B, N, One)>,
 ) {
     let expected = (entries + y.column_index() * 7 + y.row_index()) % 251;
     wrong.store(y.cast::<i64>().ne(expected).cast::<i32>().row_sum());
 }
 
-fn more_elements_than_31_bits_count(device: &Device) -> Result<()> {
-    for [batch, height, width] in [[1, 65_536 + 16, 32_768 + 16], [1, 46_349, 46_351], [66_000, 64, 512]] {
-        let entries = device.tensor(&(0..batch as i64).collect::<Vec<_>>(), [batch, 1, 1])?;
-        let (mut x, mut y) = (device.zeros([batch, height, width])?, device.zeros([batch, width, height])?);
-        let mut wrong = device.zeros([batch, width, 1])?;
-        number(device, &entries, &mut x)?;
-        transpose::<u8>(device, &x, &mut y)?;
-        count_misplaced(device, &entries, &y, &mut wrong)?;
-        assert!(wrong.to_vec()?.iter().all(|&count| count == 0), "{batch}x{height}x{width}");
+fn check_on_device<T: Element>(device: &Device, [batch, height, width]: [usize; 3]) -> Result<()> {
+    let entries = device.tensor(&(0..batch as i64).collect::<Vec<_>>(), [batch, 1, 1])?;
+    let (mut x, mut y) = (device.zeros([batch, height, width])?, device.zeros([batch, width, height])?);
+    let mut wrong = device.zeros([batch, width, 1])?;
+    number::<T>(device, &entries, &mut x)?;
+    transpose::<T>(device, &x, &mut y)?;
+    count_misplaced::<T>(device, &entries, &y, &mut wrong)?;
+    assert!(wrong.to_vec()?.iter().all(|&count| count == 0), "{batch}x{height}x{width}");
 
-        let last_row = y.view().narrow(0, batch - 1, 1)?.narrow(1, width - 1, 1)?.to_vec()?;
-        assert_eq!(last_row, (0..height).map(|m| ((batch - 1 + 7 * m + width - 1) % 251) as u8).collect::<Vec<_>>());
+    let last_row = Array::read(&*y.view().narrow(0, batch - 1, 1)?.narrow(1, width - 1, 1)?)?;
+    assert_eq!(last_row, Array::from_fn([1, 1, height], |at| ((batch - 1 + 7 * at[2] + width - 1) % 251) as f64));
+    Ok(())
+}
+
+fn the_largest_upstream_shape(device: &Device) -> Result<()> {
+    // N, C, H, W = 128, 1024, 64, 64, both ways.
+    for shape in [[128, 1024, 4096], [128, 4096, 1024]] {
+        check_on_device::<f16>(device, shape)?;
+        check_on_device::<u8>(device, shape)?;
     }
     Ok(())
+}
+
+fn more_elements_than_31_bits_count(device: &Device) -> Result<()> {
+    let shapes = [[1, 65_536 + 16, 32_768 + 16], [1, 46_349, 46_351], [66_000, 64, 512]];
+    shapes.into_iter().try_for_each(|shape| check_on_device::<u8>(device, shape))
 }
 
 fn random_shapes_and_placements(device: &Device) -> Result<()> {

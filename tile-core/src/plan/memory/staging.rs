@@ -47,8 +47,8 @@ impl Staging {
         let is_single =
             along.vector == 1 && along.repeats > 1 && stream.axis == shape.major && stream.element_bytes < 8;
         let is_wanted = is_crossed || is_split || is_single;
-        // A vector that all rows share is best read from L1, unless it is too long to stay there.
-        let is_cached = stride == 0 && domain.rows > 1 && along.blocks == 1;
+        // A vector that all rows share is best read from L1, unless it is too long to stay there and its loads are narrow.
+        let is_cached = stride == 0 && domain.rows > 1 && (along.blocks == 1 || stream.element_bytes >= 4);
         if !is_wanted || !stream.in_lines || is_cached {
             return None;
         }
