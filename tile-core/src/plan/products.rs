@@ -123,6 +123,8 @@ impl Planner<'_> {
 pub(super) struct EpilogueCost {
     /// Issue slots.
     pub instructions: f64,
+    /// The reductions over rows, each of which gives a value for every column.
+    pub column_reductions: f64,
     /// Bytes of device memory.
     pub bytes: f64,
     /// Those of them that are loaded, and stored.
@@ -142,7 +144,14 @@ impl EpilogueCost {
             program.loads().map(|access| size(access) * if repeats(access) { 0.5 } else { 1.0 }).sum();
         let stored_bytes: f64 = program.stores.iter().map(|store| size(&store.access)).sum();
         let bytes = loaded_bytes + stored_bytes;
-        Self { instructions: instructions(program, &spans) + 0.5 * bytes, bytes, loaded_bytes, stored_bytes }
+        let column_reductions = program.reductions().filter(|(_, reduce)| reduce.over == Over::Rows).count() as f64;
+        Self {
+            instructions: instructions(program, &spans) + 0.5 * bytes,
+            column_reductions,
+            bytes,
+            loaded_bytes,
+            stored_bytes,
+        }
     }
 }
 

@@ -12,6 +12,8 @@ use crate::target::Limits;
 
 /// The registers that hold a consumer thread's place in the work and in the stages.
 const BOOKKEEPING_REGISTERS: u32 = 22;
+/// With fewer than this beside its sums, a consumer keeps them in memory, and runs twenty times slower.
+const LEAST_SPARE_REGISTERS: u32 = 32;
 /// Operands in flight beyond this gain nothing, so the rest of shared memory goes to the epilogue.
 const ENOUGH_STAGE_BYTES: u32 = 200 << 10;
 /// The instructions beyond which an epilogue takes too long to compile unrolled.
@@ -115,6 +117,9 @@ impl Search<'_> {
     /// The candidate with this tile and these consumers, or `None` if it cannot hold the epilogue.
     fn candidate(&self, mut schedule: Schedule) -> Result<Option<Candidate>, Violation> {
         schedule.check(0, self.limits.shared_bytes)?;
+        if self.pipeline.tile.is_none() && schedule.registers() + LEAST_SPARE_REGISTERS > self.registers()[1] {
+            return Ok(None);
+        }
         let extents = self.extents(&schedule)?;
         let clusters = self.clusters(extents[1])?;
         let Some(&cluster) = clusters.first() else { return Ok(None) };

@@ -9,90 +9,92 @@ use crate::schedule::Consumers;
 use crate::schedule::hopper::WGMMA_ROWS;
 
 /// A cycle of the tensor cores, and one of shared memory as wgmma reads it.
-const TENSOR_CYCLE: f64 = 0.439;
-const SHARED_CYCLE: f64 = 0.712;
+const TENSOR_CYCLE: f64 = 0.509;
+const SHARED_CYCLE: f64 = 0.721;
 /// The same at the card's power limit, when all its multiprocessors are busy; and the time that a fetched byte costs then.
-const POWERED_TENSOR_CYCLE: f64 = 0.537;
-const POWERED_SHARED_CYCLE: f64 = 0.0272;
-const POWERED_BYTE: f64 = 1.51e-5;
+const POWERED_TENSOR_CYCLE: f64 = 0.497;
+const POWERED_SHARED_CYCLE: f64 = 0.0241;
+const POWERED_BYTE: f64 = 1.61e-5;
 /// A byte that one block asks TMA for, and one that it writes.
-const REQUESTED_BYTE: f64 = 0.00984;
-const WRITTEN_BYTE: f64 = 0.0257;
+const REQUESTED_BYTE: f64 = 0.00951;
+const WRITTEN_BYTE: f64 = 0.0234;
 /// The card's multiprocessors form this many groups, each with one path to L2, on which a byte takes this long.
-const GROUPS: f64 = 27.0;
-const GROUP_BYTE: f64 = 0.00272;
+const GROUPS: f64 = 26.2;
+const GROUP_BYTE: f64 = 0.00273;
 /// The chance that two requests of a group for the same line come close enough together to be served as one, if
 /// they come from lone blocks and if from clusters.
-const MERGED_ALONE: f64 = 0.542;
-const MERGED: f64 = 0.381;
+const MERGED_ALONE: f64 = 0.417;
+const MERGED: f64 = 0.301;
 /// The share of that which is lost as blocks drift apart over many tiles, and the stages over which they do so in one.
-const DRIFT_STAGES: f64 = 1020.0;
-const DRIFT: f64 = 0.622;
+const DRIFT_STAGES: f64 = 1010.0;
+const DRIFT: f64 = 0.6;
 /// How much each other block of a cluster holds a stage up, as a share of the ring.
-const CLUSTERED_STAGE: f64 = 0.0163;
+const CLUSTERED_STAGE: f64 = 0.0191;
 /// From a copy's issue until its stage is full, and the least that a stage takes.
-const LOAD_LATENCY: f64 = 757.0;
-const LEAST_STAGE: f64 = 76.4;
+const LOAD_LATENCY: f64 = 654.0;
+const LEAST_STAGE: f64 = 115.0;
 /// One step of an epilogue, and one of its instructions, for a warp that has a scheduler to itself.
-const STEP: f64 = 50.4;
-const INSTRUCTION: f64 = 1.47;
+const STEP: f64 = 35.9;
+const INSTRUCTION: f64 = 1.55;
 /// How much more those are if a row's reduction finds the row spread over lanes and warps.
 const SWAPPED_REDUCTION: f64 = 2.81;
 /// Each column of a vector that an epilogue reads, as a share of a step.
-const VECTOR_COLUMN: f64 = 0.0168;
-/// The share of that which each of two cooperating consumers takes, and the share of its stores that it waits for.
-const COOPERATIVE_ISSUE: f64 = 0.567;
-const AWAITED_STORES: f64 = 0.518;
+const VECTOR_COLUMN: f64 = 0.0178;
+/// Each column that a reduction over rows combines across lanes, as a share of a step.
+const REDUCED_COLUMN: f64 = 0.0669;
+/// The share of an epilogue's time that each of two cooperating consumers takes, and the share of its stores that it waits for.
+const COOPERATIVE_ISSUE: f64 = 0.528;
+const AWAITED_STORES: f64 = 0.552;
 /// A byte that cooperating consumers load, all at the same time as those of every other block.
-const AWAITED_BYTE: f64 = 0.0508;
+const AWAITED_BYTE: f64 = 0.0573;
 /// How much a ping-pong consumer's stores and arithmetic slow the other's products.
-const STORE_INTERFERENCE: f64 = 0.266;
-const ISSUE_INTERFERENCE: f64 = 0.0284;
+const STORE_INTERFERENCE: f64 = 0.222;
+const ISSUE_INTERFERENCE: f64 = 0.0247;
 /// What an epilogue's byte weighs on the path to L2, beside an operand's.
-const LOADED_WEIGHT: f64 = 1.77;
-const STORED_WEIGHT: f64 = 0.291;
+const LOADED_WEIGHT: f64 = 1.08;
+const STORED_WEIGHT: f64 = 0.339;
 /// The cycles for which promoting a cooperative consumer's sums idles the tensor cores, and what scaling adds to that
 /// for each position of B.
-const PROMOTION: f64 = 25.8;
-const SCALING: f64 = 0.155;
+const PROMOTION: f64 = 26.5;
+const SCALING: f64 = 0.145;
 /// How much more that is where an instruction spans several blocks of scales.
-const SPLIT_SCALING: f64 = 1.8;
+const SPLIT_SCALING: f64 = 1.84;
 /// How long the tensor cores idle, as a share, if a lone consumer has one instruction for each step of K.
-const LONE_INSTRUCTION: f64 = 0.102;
+const LONE_INSTRUCTION: f64 = 0.105;
 /// The stages of a tile from which lone blocks stay in step.
-const STEADY_STAGES: f64 = 18.5;
+const STEADY_STAGES: f64 = 17.8;
 /// What a row costs beyond its bytes if it straddles lines, if it straddles sectors, and if it is sparse: half a line
 /// of values, and now and then a sector of positions.
-const STRADDLED_LINES: f64 = 0.18;
-const STRADDLED_SECTORS: f64 = 0.646;
-const SPARSE_ROW: f64 = 0.682;
+const STRADDLED_LINES: f64 = 0.262;
+const STRADDLED_SECTORS: f64 = 0.569;
+const SPARSE_ROW: f64 = 0.621;
 /// What a row of an M- or N-major box costs for each further row that shares its line, and if it is nearly empty.
-const NARROW_ROW: f64 = 1.19;
-const CUT_ROW: f64 = 4.05;
+const NARROW_ROW: f64 = 0.546;
+const CUT_ROW: f64 = 4.1;
 /// What an output costs in device memory for each sector that two clusters write parts of, as a number of bytes.
-const SHARED_SECTOR: f64 = 276.0;
+const SHARED_SECTOR: f64 = 135.0;
 /// How much slower a kernel is whose consumers lack one register.
-const SPILLING: f64 = 0.0422;
+const SPILLING: f64 = 0.0438;
 /// One round of a reduction across a cluster.
-const EXCHANGE: f64 = 547.0;
+const EXCHANGE: f64 = 593.0;
 /// The bytes a nanosecond that device memory reads and writes, and what L2 holds.
-const READ_RATE: f64 = 3350.0;
-const WRITE_RATE: f64 = 4110.0;
-const L2_BYTES: f64 = 3.89e7;
+const READ_RATE: f64 = 3290.0;
+const WRITE_RATE: f64 = 3900.0;
+const L2_BYTES: f64 = 2.94e7;
 /// What a byte that passes through L2 once pushes out of it.
-const POLLUTION: f64 = 1.52;
+const POLLUTION: f64 = 0.892;
 /// How much memory and multiprocessors slow each other down, as a share of the lesser time.
-const MEMORY_SHARE: f64 = 0.234;
+const MEMORY_SHARE: f64 = 0.226;
 /// A launch, each doubling of its cluster, and what it adds if no multiprocessor is free for the next to start on.
-const LAUNCH: f64 = 1040.0;
-const CLUSTER: f64 = 57.4;
-const FULL_CARD: f64 = 692.0;
+const LAUNCH: f64 = 1070.0;
+const CLUSTER: f64 = 65.2;
+const FULL_CARD: f64 = 386.0;
 /// What it adds if the next launch of its size cannot all start beside it.
-const OVER_HALF_CARD: f64 = 343.0;
+const OVER_HALF_CARD: f64 = 415.0;
 /// A second launch; each byte of partial results that it reads; and each part, which it waits for eight at a time.
-const FINISHING: f64 = 1010.0;
-const FINISHED_BYTE: f64 = 5.14e-4;
-const FINISHED_PART: f64 = 65.4;
+const FINISHING: f64 = 1070.0;
+const FINISHED_BYTE: f64 = 3.93e-4;
+const FINISHED_PART: f64 = 58.9;
 
 /// The largest of some times, plus a little where others come near it.
 fn slowest(times: &[f64]) -> f64 {
@@ -235,7 +237,12 @@ impl Variant<'_> {
         let written = points * search.epilogue.stored_bytes * WRITTEN_BYTE * candidate.staging.store_cost();
         let (elements, width) = (rows * columns / 128.0, f64::from(candidate.staging.width));
         let steps = 2.0 * elements / width * f64::from(candidate.staging.rounds())
-            + columns * f64::from(candidate.staging.vector_count()) * VECTOR_COLUMN;
+            + columns * f64::from(candidate.staging.vector_count()) * VECTOR_COLUMN
+            + if candidate.schedule.swapped {
+                0.0
+            } else {
+                columns * search.epilogue.column_reductions * REDUCED_COLUMN
+            };
         let swapped = if candidate.schedule.swapped && search.reach.over_columns { SWAPPED_REDUCTION } else { 1.0 };
         let issued = elements * search.epilogue.instructions * INSTRUCTION * swapped + steps * STEP;
         let exchanges = if candidate.layout.columns.blocks() > 1 { 2.0 * EXCHANGE } else { 0.0 };
