@@ -79,9 +79,17 @@ fn check<T: Float>(device: &Device, kernel: &Kernel, [m, n, k]: Extents, placed:
     Ok(())
 }
 
-fn many_shapes<T: Float>(device: &Device) -> Result<()> {
+/// Checks the plain product. Hopper reads small unaligned operands in place, so there it is also pinned to wgmma.
+fn check_both<T: Float>(device: &Device, shape: Extents, placed: [Placement; 3]) -> Result<()> {
     let kernel = gemm::kernel::<T>()?;
-    SHAPES.par_iter().with_max_len(1).try_for_each(|&shape| check::<T>(device, kernel, shape, [Placement::DENSE; 3]))
+    if device.target() == Target::Sm90 {
+        check::<T>(device, &kernel.with_pipeline(Pipeline::on(Target::Sm90)), shape, placed)?;
+    }
+    check::<T>(device, kernel, shape, placed)
+}
+
+fn many_shapes<T: Float>(device: &Device) -> Result<()> {
+    SHAPES.par_iter().with_max_len(1).try_for_each(|&shape| check_both::<T>(device, shape, [Placement::DENSE; 3]))
 }
 
 fn f16_matches_f64_on_many_shapes(device: &Device) -> Result<()> {
@@ -190,11 +198,11 @@ fn any_operand_may_be_unaligned(device: &Device) -> Result<()> {
     // Padding is NaN, so a load that is rounded up to a vector's width shows.
     let padded = |padding| [Placement { padding, ..Placement::DENSE }; 3];
     let cases = [([9, 11, 7], padded(0)), ([70, 45, 61], padded(3)), ([70, 48, 64], padded(1))];
-    cases.par_iter().try_for_each(|&(shape, placed)| check::<f16>(device, gemm::kernel::<f16>()?, shape, placed))
+    cases.par_iter().try_for_each(|&(shape, placed)| check_both::<f16>(device, shape, placed))
 }
 
-/// Runs both majors of both operands with lines aligned to 2, 4 and 8 bytes, and checks the number of launches.
-fn unaligned(device: &Device, kernel: &Kernel, launches: fn(usize) -> bool) -> Result<()> {
+/// Runs both majors of both operands with lines aligned to 2, 4 and 8 bytes. The last three are deep enough to split.
+fn unaligned(device: &Device, kernel: &Kernel, in_place: bool) -> Result<()> {
     needs(device, Target::Sm90);
     let (rows, columns) = (Placement::DENSE, Placement::TRANSPOSED);
     let cases = [
@@ -203,23 +211,28 @@ fn unaligned(device: &Device, kernel: &Kernel, launches: fn(usize) -> bool) -> R
         ([70, 38, 150], [rows, columns]),
         ([36, 44, 140], [columns, rows]),
         ([33, 40, 136], [columns, rows]),
+        ([5, 19, 2313], [rows, rows]),
+        ([34, 7, 1901], [columns, columns]),
+        ([1, 44, 3004], [rows, columns]),
     ];
     cases.par_iter().try_for_each(|&([m, n, k], [x, w])| {
         let major = |placed: Placement, name| if placed.transposed { name } else { "" };
         let name = format!("gemm {m}x{n}x{k}{}{}", major(x, " x_transposed"), major(w, " w_transposed"));
         let problem = Workload::named(&name).expect("it is a product").problem(device.target(), device.limits());
         let plan = kernel.plan_with(&problem)?;
-        assert!(launches(plan.launches().len()), "{plan}");
+        let text = plan.to_string();
+        assert_eq!(text.contains("TMA needs"), !in_place, "{plan}");
+        assert!(!in_place || plan.launches().len() == 1 + usize::from(k > 1000), "{plan}");
         check::<bf16>(device, kernel, [m, n, k], [x, w, rows])
     })
 }
 
 fn unaligned_operands_are_read_in_place(device: &Device) -> Result<()> {
-    unaligned(device, gemm::kernel::<bf16>()?, |launches| launches == 1)
+    unaligned(device, gemm::kernel::<bf16>()?, true)
 }
 
 fn unaligned_operands_are_copied_for_a_pinned_pipeline(device: &Device) -> Result<()> {
-    unaligned(device, &gemm::kernel::<bf16>()?.with_pipeline(Pipeline::on(Target::Sm90)), |launches| launches > 1)
+    unaligned(device, &gemm::kernel::<bf16>()?.with_pipeline(Pipeline::on(Target::Sm90)), false)
 }
 
 fn one_row_against_wide_weights(device: &Device) -> Result<()> {

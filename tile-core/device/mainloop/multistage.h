@@ -47,6 +47,9 @@ struct Multistage : Grid {
 
     const Arguments& args;
 
+    // Where K is split, its part is the last batch coordinate.
+    TILE_DEVICE u32 depth_part() const { return Grid::batch(Config::RANK - 1); }
+
     TILE_DEVICE Product multiply() const {
         Product product{};
         Config::accumulate_each(args, *this, product);

@@ -154,7 +154,13 @@ struct Loader {
         TILE_UNROLL for (int n = 0; n < COUNT; ++n) {
             if (is_in_tile(n)) copies[n].finish(destination(stage, n));
         }
-        TILE_UNROLL for (int part = 0; part < PARTS; ++part) next[part] += Tile::DEPTH * (Tile::K_MAJOR ? Tile::SIZE : strides[part]);
+        skip(Tile::DEPTH);
+    }
+
+    // Moves on by `depth` stored elements of K.
+    TILE_DEVICE Loader& skip(i64 depth) {
+        TILE_UNROLL for (int part = 0; part < PARTS; ++part) next[part] += depth * (Tile::K_MAJOR ? Tile::SIZE : strides[part]);
+        return *this;
     }
 
 private:

@@ -71,6 +71,16 @@ pub(super) struct Grid<'a> {
 impl Grid<'_> {
     /// Defines `Shape`. Returns the arguments of the block's constructor, and the launch without its shared memory.
     pub fn pass(&self, target: Target, builder: &mut KernelBuilder) -> Result<(String, Geometry), PlanError> {
+        self.pass_split(target, 1, builder)
+    }
+
+    /// The same with K in `splits` parts, which if there are several are one more batch dimension.
+    pub fn pass_split(
+        &self,
+        target: Target,
+        splits: usize,
+        builder: &mut KernelBuilder,
+    ) -> Result<(String, Geometry), PlanError> {
         let (domain, layout) = (&self.phases.program.domain, &self.phases.layout);
         let (rows, columns, cluster) = (layout.rows.extent(), layout.columns.extent(), layout.columns.blocks());
         let item_columns = self.walk * columns as usize - self.overlap as usize;
@@ -79,7 +89,8 @@ impl Grid<'_> {
             domain.rows.div_ceil(rows as usize) + groups.map_or(0, |groups| groups.count),
             (domain.columns - self.overlap as usize).div_ceil(item_columns),
         ];
-        let tiling = Tiling { batch: &domain.batch, grid, banded_axis: self.banded_axis, band: self.band };
+        let batch: Vec<usize> = domain.batch.iter().copied().chain((splits > 1).then_some(splits)).collect();
+        let tiling = Tiling { batch: &batch, grid, banded_axis: self.banded_axis, band: self.band };
         tiling.pass(builder)?;
         let too_large = || PlanError::TooLarge { name: "the grid of clusters".into(), shape: grid.into() };
         let blocks = tiling
@@ -88,7 +99,7 @@ impl Grid<'_> {
             .filter(|&blocks| i32::try_from(blocks).is_ok())
             .ok_or_else(too_large)?;
 
-        let (lanes, rank) = (target.lanes(), domain.batch.len());
+        let (lanes, rank) = (target.lanes(), batch.len());
         emit!(builder.definitions, "\nstruct Shape {{\nstatic constexpr int LANES = {lanes}, RANK = {rank};");
         emit!(builder.definitions, "static constexpr int ROWS = {rows}, COLUMNS = {columns}, BLOCKS = {cluster};\n}};");
         let walks = self.phases.coverage == Coverage::Walk;

@@ -36,6 +36,8 @@ pub struct Candidate {
     pub resident_blocks: u32,
     /// Whether a thread is likely to run out of registers.
     pub spills: bool,
+    /// The blocks among which K is split.
+    pub splits: usize,
 }
 
 impl Candidate {
@@ -56,6 +58,11 @@ impl Candidate {
         // No selector names AMD's TF32 instructions.
         let mma = (!tf32).then_some(Selection { family, operands, shape: [m, n] });
         Pipeline { mma, ..Pipeline::on(target).tile([rows, columns, depth]).stages(stages) }
+    }
+
+    /// The elements of a K of `depth` in each part, which is whole stages.
+    pub fn part_depth(&self, depth: usize) -> usize {
+        depth.div_ceil(self.splits).next_multiple_of(self.schedule.depth as usize)
     }
 
     pub fn shared_bytes(&self) -> u32 {
@@ -197,7 +204,7 @@ impl Search<'_> {
                 + epilogue.max(main_loop_registers(&schedule) + self.narrow_registers(&schedule) + running);
             let spills = registers > THREAD_REGISTERS;
             let mut candidate =
-                Candidate { schedule, layout: layout.clone(), exchange_bytes, resident_blocks: 1, spills };
+                Candidate { schedule, layout: layout.clone(), exchange_bytes, resident_blocks: 1, spills, splits: 1 };
             candidate.resident_blocks = self.resident_blocks(&candidate, registers);
             candidate
         };

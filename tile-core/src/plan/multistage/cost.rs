@@ -54,10 +54,11 @@ impl<'a> Model<'a> {
         Ok(product + 2.0 * TILE_CYCLES + bytes / MEMORY_BYTES_PER_CYCLE)
     }
 
-    fn cycles(&self, candidate: &Candidate) -> f64 {
+    pub fn cycles(&self, candidate: &Candidate) -> f64 {
         let (domain, [rows, columns]) = (&self.search.program.domain, candidate.extents());
         let grid = [domain.rows.div_ceil(rows as usize), domain.columns.div_ceil(columns as usize)];
-        let items: f64 = domain.batch.iter().chain(&grid).map(|&extent| extent as f64).product();
+        let items: f64 =
+            domain.batch.iter().chain(&grid).chain([&candidate.splits]).map(|&extent| extent as f64).product();
         let (busiest, resident) =
             ((items / f64::from(self.search.limits.processors)).ceil(), f64::from(candidate.resident_blocks));
         let (full_waves, rest) = ((busiest / resident).floor(), busiest % resident);
@@ -87,7 +88,7 @@ impl<'a> Model<'a> {
         let copies = f64::from(self.search.narrow_copies(schedule).iter().sum::<u32>());
         let stage = stage + blocks * warps * copies * NARROW_COPY_INSTRUCTIONS / schedulers;
         let products = self.search.program.accumulators[0].products.iter();
-        let product: f64 = products.map(|product| (product.depth as f64 / depth).ceil() * stage).sum();
+        let product: f64 = products.map(|product| candidate.part_depth(product.depth) as f64 / depth * stage).sum();
 
         let points = blocks * f64::from(candidate.extents().iter().product::<u32>());
         let epilogue =

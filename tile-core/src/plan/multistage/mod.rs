@@ -100,7 +100,7 @@ fn launch(
         banded_axis: 1,
         band: (together * rows / (columns * cover.walk)).isqrt(),
     };
-    let (arguments, geometry) = grid.pass(planner.problem.target, &mut builder)?;
+    let (arguments, geometry) = grid.pass_split(planner.problem.target, candidate.splits, &mut builder)?;
     epilogue::emit(phases, &mut Direct { phases, step: candidate.step() }, &mut builder);
     source::define_config(&cover.program, operands, choice, candidate, &mut builder);
 
@@ -112,5 +112,6 @@ fn launch(
 
     let (&Schedule { instruction, depth, stages, warps: [down, across], .. }, mut details) = (schedule, grid.details());
     details.insert(0, ("main loop", format!("{instruction}, {stages} stages of depth {depth}, {down}x{across} warps")));
+    details.extend((candidate.splits > 1).then(|| ("split", format!("K in {} parts", candidate.splits))));
     Ok(Launch::new(cover.program.clone(), kernel, details))
 }

@@ -62,7 +62,13 @@ pub fn define_config(
         if program.groups.is_some() {
             (depth, rows) = (format!("block.group() < 0 ? 0 : {depth}"), "block.row_end()");
         }
-        let loaders = loaders(segment, [rows, "args.columns"], choice, schedule, builder);
+        let mut loaders = loaders(segment, [rows, "args.columns"], choice, schedule, builder);
+        if candidate.splits > 1 {
+            let part = builder.pass_size("part_depth", candidate.part_depth(segment.depth));
+            emit!(code, "const i64 skipped = i64(block.depth_part()) * {part};");
+            depth = format!("smaller<i64>({depth} - skipped, {part})");
+            loaders.iter_mut().for_each(|loader| *loader += ".skip(skipped)");
+        }
         emit!(code, "block.accumulate(product, {depth},\n{});", loaders.join(",\n"));
     }
     emit!(code, "}}\n}};\n");

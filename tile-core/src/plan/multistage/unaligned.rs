@@ -1,14 +1,15 @@
 //! Hopper's other way to multiply operands that TMA cannot address: `mma.sync` reads them where they are, with narrow
 //! loads. That loop is slower than wgmma, but saves the launches and the traffic of aligned copies.
 
-use super::candidate::Search;
+use super::candidate::{Candidate, Search};
 use super::cost::Model;
+use super::instruction::{self, Choice};
+use super::launch;
 use super::operands::{CHUNK_BYTES, Operands};
-use super::{instruction, launch};
 use crate::PlanError;
 use crate::plan::gpu::{Outcome, Planner};
 use crate::plan::products::{Arrangement, EpilogueCost, Reach};
-use crate::plan::{Launch, Problem};
+use crate::plan::{Launch, Problem, fixup};
 use crate::program::{Access, Product, Program, Source, Workspace};
 use crate::schedule::Pipeline;
 use crate::target::Target;
@@ -27,48 +28,94 @@ const LAUNCH: f64 = 1.6;
 const DEEP: usize = 512;
 /// What the multistage model counts for a block's start, but overlaps the launch before it.
 const OVERLAPPED: f64 = 1.6;
+/// The numbers of parts that are tried for a K deeper than two stages, and the microseconds that adding one takes.
+const SPLITS: [usize; 12] = [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96];
+const DEEPEST_WHOLE: usize = 256;
+const ADDED_PART: f64 = 0.04;
 
-/// The one launch that reads a product's operands in place, if there is one and it beats copying them.
+/// The launches that read a product's operands in place, if they can and that beats copying them.
 pub fn plan_unaligned(
     planner: &mut Planner,
     program: &Program,
     arrangement: &Arrangement,
 ) -> Result<Option<Outcome>, PlanError> {
-    let pipeline = planner.pipeline(program)?;
     let is_plain = |product: &Product| product.gathered.is_none() && product.scales == [None, None];
-    if pipeline != Pipeline::default()
+    if planner.pipeline(program)? != Pipeline::default()
         || program.groups.is_some()
         || !program.products().all(is_plain)
         || program.operands().any(|operand| operand.is_sparse() || operand.element.bytes() != 2)
     {
         return Ok(None);
     }
-    let as_ampere = Problem { target: Target::Sm80, ..planner.problem.clone() };
-    let (Ok(mut choice), Ok(operands)) =
-        (instruction::choose(program, &as_ampere, None)?, Operands::new(program, arrangement, 1))
-    else {
+    let Ok(operands) = Operands::new(program, arrangement, 1) else { return Ok(None) };
+    let mut ways = vec![fastest(planner, program, arrangement, &operands, &[1])?];
+    if operands.segments.len() == 1 && operands.segments[0].depth > DEEPEST_WHOLE && planner.can_fix_up(program)? {
+        let partials = fixup::partial_sums(program, 2, &mut Workspace::default())?;
+        ways.push(fastest(planner, &partials, arrangement, &operands, &SPLITS)?);
+    }
+    let best = ways.into_iter().flatten().min_by(|a, b| a.microseconds.total_cmp(&b.microseconds));
+    let Some(Way { choice, candidate, .. }) = best.filter(|way| way.microseconds < repacked(program, &operands)) else {
         return Ok(None);
     };
+
+    let splits = candidate.splits;
+    let partials = (splits > 1).then(|| fixup::partial_sums(program, splits, planner.workspace)).transpose()?;
+    let cover = planner.cover(partials.as_ref().unwrap_or(program), &candidate.layout, 1)?;
+    let cover = cover.expect("the search kept only tiles that are wide enough");
+    // Any pin leads to wgmma, so a tuner can try that too.
+    let alternatives = vec![Pipeline::on(Target::Sm90)];
+    let launch = Launch { alternatives, ..launch(planner, &cover, &operands, &choice, &candidate)? };
+    let Some(partials) = partials else { return Ok(Some(planner.accept(cover, launch))) };
+    let mut outcome = planner.fix_up(program, &partials, splits)?;
+    outcome.launches.insert(0, launch);
+    Ok(Some(outcome))
+}
+
+struct Way {
+    choice: Choice,
+    candidate: Candidate,
+    microseconds: f64,
+}
+
+/// The best way to run `program` with K in about one of these numbers of parts.
+fn fastest(
+    planner: &Planner,
+    program: &Program,
+    arrangement: &Arrangement,
+    operands: &Operands,
+    splits: &[usize],
+) -> Result<Option<Way>, PlanError> {
+    let as_ampere = Problem { target: Target::Sm80, ..planner.problem.clone() };
+    let Ok(mut choice) = instruction::choose(program, &as_ampere, None)? else { return Ok(None) };
     // Adjacent lanes should store adjacent columns: one each if the operands are swapped, else two, or four interleaved.
     let width = outputs(program).filter_map(store_width).min().unwrap_or(4);
     choice.swapped = width == 1;
     choice.interleaves &= width >= 4 && operands.segments.iter().all(|segment| segment.sides[1].k_major);
 
-    let reach = Reach::of(program);
+    let (reach, pipeline) = (Reach::of(program), Pipeline::default());
     let probe = reach.defer(program, [1, 1], &mut Workspace::default())?.swap_remove(0);
     let (parts, alignments, limits) = (arrangement.parts(), operands.alignments(), planner.problem.limits);
     let search = Search { program: &probe, choice: &choice, parts, alignments, reach, pipeline, limits };
-    let ranked = Model::new(&search).ranked(search.candidates().unwrap_or_default());
-    let is_faster = |cycles: f64| (cycles / CYCLES - OVERLAPPED).max(storing(program)) < repacked(program, &operands);
-    let Some((candidate, _)) = ranked.first().filter(|(candidate, cycles)| !candidate.spills && is_faster(*cycles))
-    else {
-        return Ok(None);
-    };
-    let cover = planner.cover(program, &candidate.layout, 1)?.expect("the search kept only tiles that are wide enough");
-    // Any pin leads to wgmma, so a tuner can try that too.
-    let alternatives = vec![Pipeline::on(Target::Sm90)];
-    let launch = Launch { alternatives, ..launch(planner, &cover, &operands, &choice, candidate)? };
-    Ok(Some(planner.accept(cover, launch)))
+    let (model, depth) = (Model::new(&search), operands.segments[0].depth);
+    let least = storing(program).max(sizes(program, operands).map(|(_, bytes)| bytes).sum::<f64>() / MEMORY_BYTES);
+    let part_bytes = points(program) * EpilogueCost::of(program).bytes;
+
+    let mut best: Option<(Candidate, f64)> = None;
+    for mut candidate in search.candidates().into_iter().flatten().filter(|candidate| !candidate.spills) {
+        for &wanted in splits {
+            candidate.splits = wanted;
+            candidate.splits = depth.div_ceil(candidate.part_depth(depth));
+            // Neither bound hides the other altogether.
+            let mut time = (model.cycles(&candidate) / CYCLES - OVERLAPPED).hypot(least);
+            if wanted > 1 {
+                time += LAUNCH + candidate.splits as f64 * (ADDED_PART + 2.0 * part_bytes / MEMORY_BYTES);
+            }
+            if (wanted > 1) == (candidate.splits > 1) && best.as_ref().is_none_or(|best| time < best.1) {
+                best = Some((candidate.clone(), time));
+            }
+        }
+    }
+    Ok(best.map(|(candidate, microseconds)| Way { choice, candidate, microseconds }))
 }
 
 fn points(program: &Program) -> f64 {
@@ -95,22 +142,27 @@ fn storing(program: &Program) -> f64 {
     outputs(program).map(sectors).sum::<f64>() * points(program) / 8.0 / PARTIAL_STORES
 }
 
-/// The microseconds that copying the unaligned operands takes, and then wgmma.
-fn repacked(program: &Program, operands: &Operands) -> f64 {
-    let (domain, points) = (&program.domain, points(program));
-    let (mut copying, mut bytes) = (0.0, points * EpilogueCost::of(program).bytes);
-    for segment in &operands.segments {
-        for (side, extent) in segment.sides.iter().zip([domain.rows, domain.columns]) {
-            for (access, _) in &side.parts {
+/// Whether each operand is aligned, and its bytes.
+fn sizes(program: &Program, operands: &Operands) -> impl Iterator<Item = (bool, f64)> {
+    let domain = &program.domain;
+    operands.segments.iter().flat_map(move |segment| {
+        segment.sides.iter().zip([domain.rows, domain.columns]).flat_map(move |(side, extent)| {
+            side.parts.iter().map(move |(access, _)| {
                 let batch = domain.batch.iter().enumerate().filter(|&(at, _)| access.depends_on(Source::Batch(at)));
                 let extents = batch.map(|(_, &extent)| extent).chain([extent, segment.depth, access.element.bytes()]);
-                let size: f64 = extents.map(|extent| extent as f64).product();
-                bytes += size;
-                if side.alignment < CHUNK_BYTES {
-                    copying += LAUNCH + 2.0 * size / MEMORY_BYTES;
-                }
-            }
-        }
+                (side.alignment == CHUNK_BYTES, extents.map(|extent| extent as f64).product())
+            })
+        })
+    })
+}
+
+/// The microseconds that copying the unaligned operands takes, and then wgmma.
+fn repacked(program: &Program, operands: &Operands) -> f64 {
+    let points = points(program);
+    let (mut copying, mut bytes) = (0.0, points * EpilogueCost::of(program).bytes);
+    for (is_aligned, size) in sizes(program, operands) {
+        bytes += size;
+        copying += if is_aligned { 0.0 } else { LAUNCH + 2.0 * size / MEMORY_BYTES };
     }
     let depth: usize = program.products().map(|product| product.depth).sum();
     let launches = if depth < DEEP { 1.0 } else { 2.0 };
