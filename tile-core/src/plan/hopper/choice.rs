@@ -15,6 +15,8 @@ const POWER_OF_TWO_WEIGHT: f64 = 8.0;
 /// a tuner.
 const MENU_MARGIN: f64 = 1.01;
 const TUNER_MARGIN: f64 = 1.25;
+/// The tiles that are weighed in full for each of the samples.
+const SHORTLIST: usize = 6;
 /// The model errs alike on all the clusters of a tile, so a tuner gains more from other tiles.
 const ALTERNATIVES_PER_TILE: usize = 3;
 
@@ -39,8 +41,7 @@ pub fn choose<'a>(variants: &[Variant<'a>], rows: usize) -> Vec<(Variant<'a>, De
 fn menu(variants: &[Variant]) -> Vec<usize> {
     let mut pool: Vec<usize> = Vec::new();
     for rows in SAMPLES {
-        // Starting with those that were good before lets most of the others be passed over.
-        let near_best = ranked(variants, pool.iter().rev().copied().chain(0..variants.len()), rows, MENU_MARGIN);
+        let near_best = ranked(variants, shortlist(variants, rows), rows, MENU_MARGIN);
         for &(position, ..) in near_best.iter().take(4) {
             pool.extend((!pool.contains(&position)).then_some(position));
         }
@@ -72,6 +73,20 @@ fn menu(variants: &[Variant]) -> Vec<usize> {
         entries.extend(best.map(|(entry, _)| entry));
     }
     entries.into_iter().map(|entry| pool[entry]).collect()
+}
+
+/// The positions of the variants whose tiles do best in pairs of blocks, which is much quicker to find than a ranking.
+fn shortlist(variants: &[Variant], rows: usize) -> impl Iterator<Item = usize> {
+    let (mut tiles, mut first, mut least) = (Vec::new(), 0, f64::INFINITY);
+    for clusters in variants.chunk_by(|a, b| std::ptr::eq(a.candidate, b.candidate)) {
+        let pairs = clusters.iter().filter(|variant| variant.blocks() == 2 || clusters.len() <= 2);
+        let time = pairs.map(|variant| variant.rough_time(rows, least * TUNER_MARGIN)).fold(f64::INFINITY, f64::min);
+        least = least.min(time);
+        tiles.push((time, first..first + clusters.len()));
+        first += clusters.len();
+    }
+    tiles.sort_by(|a, b| a.0.total_cmp(&b.0));
+    tiles.into_iter().take(SHORTLIST).flat_map(|(_, positions)| positions)
 }
 
 /// Those of the variants at `positions` that take at most `margin` times the least time, the fastest first.

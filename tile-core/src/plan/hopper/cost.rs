@@ -104,9 +104,19 @@ fn slowest(times: &[f64]) -> f64 {
 impl Variant<'_> {
     /// The fastest deal for a domain of this many rows, and its time, unless that is sure to be above `limit`.
     pub fn best_deal(&self, rows: usize, limit: f64) -> Option<(Deal, f64)> {
-        let least = |deal: &Deal| LAUNCH + self.least_stage() * (deal.waves * deal.run * deal.stages_per_tile) as f64;
-        let deals = self.deals(rows).into_iter().filter(|deal| least(deal) < limit).flat_map(|deal| self.orders(deal));
+        let deals = self.hopeful_deals(rows, limit).flat_map(|deal| self.orders(deal));
         deals.map(|deal| (deal, self.time(&deal))).min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// That time in one order that is never bad: bands as wide as the running clusters are long.
+    pub fn rough_time(&self, rows: usize, limit: f64) -> f64 {
+        let square = |deal: Deal| Deal { band: deal.clusters.isqrt().min(deal.grid[0]), ..deal };
+        self.hopeful_deals(rows, limit).map(|deal| self.time(&square(deal))).fold(f64::INFINITY, f64::min)
+    }
+
+    fn hopeful_deals(&self, rows: usize, limit: f64) -> impl Iterator<Item = Deal> {
+        let least = |deal: &Deal| LAUNCH + self.least_stage() * (deal.waves * deal.run * deal.stages_per_tile) as f64;
+        self.deals(rows).into_iter().filter(move |deal| least(deal) < limit)
     }
 
     /// The cycles of the tensor cores and of shared memory that one stage takes.
