@@ -9,92 +9,92 @@ use crate::schedule::Consumers;
 use crate::schedule::hopper::WGMMA_ROWS;
 
 /// A cycle of the tensor cores, and one of shared memory as wgmma reads it.
-const TENSOR_CYCLE: f64 = 0.509;
-const SHARED_CYCLE: f64 = 0.721;
+const TENSOR_CYCLE: f64 = 0.51;
+const SHARED_CYCLE: f64 = 0.697;
 /// The same at the card's power limit, when all its multiprocessors are busy; and the time that a fetched byte costs then.
-const POWERED_TENSOR_CYCLE: f64 = 0.497;
-const POWERED_SHARED_CYCLE: f64 = 0.0241;
-const POWERED_BYTE: f64 = 1.61e-5;
+const POWERED_TENSOR_CYCLE: f64 = 0.52;
+const POWERED_SHARED_CYCLE: f64 = 0.0244;
+const POWERED_BYTE: f64 = 1.47e-5;
 /// A byte that one block asks TMA for, and one that it writes.
-const REQUESTED_BYTE: f64 = 0.00951;
-const WRITTEN_BYTE: f64 = 0.0234;
+const REQUESTED_BYTE: f64 = 0.00907;
+const WRITTEN_BYTE: f64 = 0.0232;
 /// The card's multiprocessors form this many groups, each with one path to L2, on which a byte takes this long.
-const GROUPS: f64 = 26.2;
+const GROUPS: f64 = 26.3;
 const GROUP_BYTE: f64 = 0.00273;
 /// The chance that two requests of a group for the same line come close enough together to be served as one, if
 /// they come from lone blocks and if from clusters.
-const MERGED_ALONE: f64 = 0.417;
-const MERGED: f64 = 0.301;
+const MERGED_ALONE: f64 = 0.331;
+const MERGED: f64 = 0.25;
 /// The share of that which is lost as blocks drift apart over many tiles, and the stages over which they do so in one.
 const DRIFT_STAGES: f64 = 1010.0;
-const DRIFT: f64 = 0.6;
+const DRIFT: f64 = 0.502;
 /// How much each other block of a cluster holds a stage up, as a share of the ring.
-const CLUSTERED_STAGE: f64 = 0.0191;
+const CLUSTERED_STAGE: f64 = 0.0165;
 /// From a copy's issue until its stage is full, and the least that a stage takes.
-const LOAD_LATENCY: f64 = 654.0;
-const LEAST_STAGE: f64 = 115.0;
+const LOAD_LATENCY: f64 = 670.0;
+const LEAST_STAGE: f64 = 106.0;
 /// One step of an epilogue, and one of its instructions, for a warp that has a scheduler to itself.
-const STEP: f64 = 35.9;
-const INSTRUCTION: f64 = 1.55;
+const STEP: f64 = 40.1;
+const INSTRUCTION: f64 = 1.3;
 /// How much more those are if a row's reduction finds the row spread over lanes and warps.
-const SWAPPED_REDUCTION: f64 = 2.81;
+const SWAPPED_REDUCTION: f64 = 3.19;
 /// Each column of a vector that an epilogue reads, as a share of a step.
-const VECTOR_COLUMN: f64 = 0.0178;
+const VECTOR_COLUMN: f64 = 0.0172;
 /// Each column that a reduction over rows combines across lanes, as a share of a step.
-const REDUCED_COLUMN: f64 = 0.0669;
+const REDUCED_COLUMN: f64 = 0.0658;
 /// The share of an epilogue's time that each of two cooperating consumers takes, and the share of its stores that it waits for.
-const COOPERATIVE_ISSUE: f64 = 0.528;
-const AWAITED_STORES: f64 = 0.552;
+const COOPERATIVE_ISSUE: f64 = 0.536;
+const AWAITED_STORES: f64 = 0.449;
 /// A byte that cooperating consumers load, all at the same time as those of every other block.
-const AWAITED_BYTE: f64 = 0.0573;
+const AWAITED_BYTE: f64 = 0.0527;
 /// How much a ping-pong consumer's stores and arithmetic slow the other's products.
-const STORE_INTERFERENCE: f64 = 0.222;
-const ISSUE_INTERFERENCE: f64 = 0.0247;
+const STORE_INTERFERENCE: f64 = 0.197;
+const ISSUE_INTERFERENCE: f64 = 0.0236;
 /// What an epilogue's byte weighs on the path to L2, beside an operand's.
-const LOADED_WEIGHT: f64 = 1.08;
-const STORED_WEIGHT: f64 = 0.339;
+const LOADED_WEIGHT: f64 = 1.06;
+const STORED_WEIGHT: f64 = 0.302;
 /// The cycles for which promoting a cooperative consumer's sums idles the tensor cores, and what scaling adds to that
 /// for each position of B.
-const PROMOTION: f64 = 26.5;
-const SCALING: f64 = 0.145;
+const PROMOTION: f64 = 25.5;
+const SCALING: f64 = 0.148;
 /// How much more that is where an instruction spans several blocks of scales.
-const SPLIT_SCALING: f64 = 1.84;
+const SPLIT_SCALING: f64 = 1.82;
 /// How long the tensor cores idle, as a share, if a lone consumer has one instruction for each step of K.
-const LONE_INSTRUCTION: f64 = 0.105;
+const LONE_INSTRUCTION: f64 = 0.0848;
 /// The stages of a tile from which lone blocks stay in step.
-const STEADY_STAGES: f64 = 17.8;
+const STEADY_STAGES: f64 = 16.4;
 /// What a row costs beyond its bytes if it straddles lines, if it straddles sectors, and if it is sparse: half a line
 /// of values, and now and then a sector of positions.
-const STRADDLED_LINES: f64 = 0.262;
-const STRADDLED_SECTORS: f64 = 0.569;
-const SPARSE_ROW: f64 = 0.621;
+const STRADDLED_LINES: f64 = 0.205;
+const STRADDLED_SECTORS: f64 = 0.605;
+const SPARSE_ROW: f64 = 0.599;
 /// What a row of an M- or N-major box costs for each further row that shares its line, and if it is nearly empty.
-const NARROW_ROW: f64 = 0.546;
-const CUT_ROW: f64 = 4.1;
+const NARROW_ROW: f64 = 0.791;
+const CUT_ROW: f64 = 4.25;
 /// What an output costs in device memory for each sector that two clusters write parts of, as a number of bytes.
-const SHARED_SECTOR: f64 = 135.0;
+const SHARED_SECTOR: f64 = 174.0;
 /// How much slower a kernel is whose consumers lack one register.
-const SPILLING: f64 = 0.0438;
+const SPILLING: f64 = 0.0412;
 /// One round of a reduction across a cluster.
-const EXCHANGE: f64 = 593.0;
+const EXCHANGE: f64 = 628.0;
 /// The bytes a nanosecond that device memory reads and writes, and what L2 holds.
-const READ_RATE: f64 = 3290.0;
-const WRITE_RATE: f64 = 3900.0;
-const L2_BYTES: f64 = 2.94e7;
+const READ_RATE: f64 = 3240.0;
+const WRITE_RATE: f64 = 3480.0;
+const L2_BYTES: f64 = 3.20e7;
 /// What a byte that passes through L2 once pushes out of it.
-const POLLUTION: f64 = 0.892;
+const POLLUTION: f64 = 0.981;
 /// How much memory and multiprocessors slow each other down, as a share of the lesser time.
-const MEMORY_SHARE: f64 = 0.226;
+const MEMORY_SHARE: f64 = 0.228;
 /// A launch, each doubling of its cluster, and what it adds if no multiprocessor is free for the next to start on.
-const LAUNCH: f64 = 1070.0;
-const CLUSTER: f64 = 65.2;
-const FULL_CARD: f64 = 386.0;
+const LAUNCH: f64 = 1110.0;
+const CLUSTER: f64 = 68.5;
+const FULL_CARD: f64 = 291.0;
 /// What it adds if the next launch of its size cannot all start beside it.
-const OVER_HALF_CARD: f64 = 415.0;
+const OVER_HALF_CARD: f64 = 407.0;
 /// A second launch; each byte of partial results that it reads; and each part, which it waits for eight at a time.
-const FINISHING: f64 = 1070.0;
-const FINISHED_BYTE: f64 = 3.93e-4;
-const FINISHED_PART: f64 = 58.9;
+const FINISHING: f64 = 1030.0;
+const FINISHED_BYTE: f64 = 5.48e-4;
+const FINISHED_PART: f64 = 63.2;
 
 /// The largest of some times, plus a little where others come near it.
 fn slowest(times: &[f64]) -> f64 {
