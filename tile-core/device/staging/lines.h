@@ -109,12 +109,12 @@ struct StagedInput : StagedLines<T, TILE> {
 
     TILE_DEVICE void fetch(const T* begin, const T* end) {
         is_held = is_interior(begin, end);
-        if (is_held) each_vector([&](int pass, const T* from, T*, int) { held[pass].template load<false>(from, 1); });
+        if (is_held) each_vector([&](int pass, const T* from, T*) { held[pass].template load<false>(from, 1); });
         else fetch_edge(begin, end, [](const T* from, T* to) { *reinterpret_cast<Body*>(to) = *reinterpret_cast<const Body*>(from); });
     }
 
     TILE_DEVICE void share() {
-        if (is_held) each_vector([&](int pass, const T*, T* to, int) { held[pass].template store<false>(to, 1); });
+        if (is_held) each_vector([&](int pass, const T*, T* to) { held[pass].template store<false>(to, 1); });
     }
 
     // The elements at `n` in `line`, counted from the index `first`. `SHIFTED` says that the tensor's alignment
@@ -131,19 +131,19 @@ protected:
         return this->global - begin >= this->misalignment(0) && end - last_line >= this->length + (TILE.aligned ? -this->length & (WIDTH - 1) : WIDTH);
     }
 
-    // Calls `move(pass, from, to, elements left in the line)` for each of the thread's vectors.
+    // Calls `move(pass, from, to)` for each of the thread's vectors.
     template <class Move>
     TILE_DEVICE void each_vector(Move move) const {
         TILE_UNROLL for (int down = 0; down < DOWN; ++down) {
             const Run run = this->run(Lines::template line_in<VECTORS>(down), Lines::template first_place<VECTORS>());
             TILE_UNROLL for (int along = 0; along < ALONG; ++along) {
                 const int n = along * ABREAST * WIDTH;
-                if (n < run.left) move(down * ALONG + along, run.from + n, run.to + n, run.left - n);
+                if (n < run.left) move(down * ALONG + along, run.from + n, run.to + n);
             }
         }
         TILE_UNROLL for (int pass = 0; pass < LAST; ++pass) {
             const Run run = this->run(Lines::template line_in<1>(pass), VECTORS);
-            if (run.left > 0) move(DOWN * ALONG + pass, run.from, run.to, run.left);
+            if (run.left > 0) move(DOWN * ALONG + pass, run.from, run.to);
         }
     }
 

@@ -10,17 +10,9 @@ struct AsyncStagedInput : StagedInput<T, TILE> {
     using StagedInput<T, TILE>::StagedInput;
 
     TILE_DEVICE void fetch(const T* begin, const T* end) {
-        [[maybe_unused]] const auto copy = [](const T* from, T* to) { copy_async<16>(shared_address(to), from, 16); };
-        if constexpr (TILE.aligned) {
-            // A copy can stop short, so these lines have no edge.
-            this->each_vector([](int, const T* from, T* to, int left) {
-                copy_async<16>(shared_address(to), from, smaller<u32>(left * sizeof(T), 16));
-            });
-        } else if (this->is_interior(begin, end)) {
-            this->each_vector([&](int, const T* from, T* to, int) { copy(from, to); });
-        } else {
-            this->fetch_edge(begin, end, copy);
-        }
+        const auto copy = [](const T* from, T* to) { copy_async<16>(shared_address(to), from, 16); };
+        if (this->is_interior(begin, end)) this->each_vector([&](int, const T* from, T* to) { copy(from, to); });
+        else this->fetch_edge(begin, end, copy);
         commit_copies();
     }
 
