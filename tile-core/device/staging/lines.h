@@ -163,6 +163,15 @@ protected:
         }
     }
 
+    // The elements of each aligned line's last vector, if the tensor ends within it.
+    TILE_DEVICE void fetch_tail(const T* end) const {
+        _Pragma("unroll 1") for (u32 slot = thread_index(); slot < TILE.lines * WIDTH; slot += TILE.threads) {
+            const auto [from, to, left] = run(slot / WIDTH, (this->length - 1) / WIDTH);
+            const int n = slot % WIDTH;
+            if (n < left && end - from < WIDTH) to[n] = from[n];
+        }
+    }
+
 private:
     // A line from one of its aligned vectors on.
     struct Run {

@@ -11,8 +11,17 @@ struct AsyncStagedInput : StagedInput<T, TILE> {
 
     TILE_DEVICE void fetch(const T* begin, const T* end) {
         const auto copy = [](const T* from, T* to) { copy_async<16>(shared_address(to), from, 16); };
-        if (this->is_interior(begin, end)) this->each_vector([&](int, const T* from, T* to) { copy(from, to); });
-        else this->fetch_edge(begin, end, copy);
+        if (this->is_interior(begin, end)) {
+            this->each_vector([&](int, const T* from, T* to) { copy(from, to); });
+        } else if constexpr (TILE.aligned) {
+            // Every row of a norm meets the end of its gain, so this edge has to be quick.
+            this->each_vector([&](int, const T* from, T* to) {
+                if (end - from >= this->WIDTH) copy(from, to);
+            });
+            this->fetch_tail(end);
+        } else {
+            this->fetch_edge(begin, end, copy);
+        }
         commit_copies();
     }
 
