@@ -81,7 +81,8 @@ struct ElementCopy {
 
     TILE_DEVICE void finish(u32 to) {
         u32 word = 0;
-        TILE_UNROLL for (int n = 0; n < 4 / SIZE; ++n) word |= held[n] << 8 * SIZE * n;
+        // The compiler would move each shift up to its load, and so wait for every load before the next.
+        TILE_UNROLL for (int n = 0; n < 4 / SIZE; ++n) word |= u32(opaque(held[n])) << 8 * SIZE * n;
         *reinterpret_cast<u32*>(shared_memory() + to) = word;
     }
 };

@@ -19,19 +19,22 @@ const CYCLES: f64 = 1750.0;
 const MEMORY_BYTES: f64 = 2.7e6;
 const WGMMA_PRODUCTS: f64 = 330e6;
 /// What wgmma's epilogue stores to outputs that TMA cannot address.
-const UNALIGNED_STORE_BYTES: f64 = 1.2e6;
-/// The stores of part of a sector that L2 takes.
-const PARTIAL_STORES: f64 = 130e3;
+const UNALIGNED_STORE_BYTES: f64 = 0.95e6;
+/// The stores of part of a sector that L2 takes. With more sums than this in a thread, too few warps run to reach it.
+const PARTIAL_STORES: f64 = 90e3;
+const MOST_STORED_SUMS: u32 = 64;
 /// The microseconds that a launch adds, however little it does.
 const LAUNCH: f64 = 1.6;
 /// The depth from which wgmma's few tiles take a launch's time more, whether or not K is split.
 const DEEP: usize = 512;
 /// What the multistage model counts for a block's start, but overlaps the launch before it.
 const OVERLAPPED: f64 = 1.6;
-/// The numbers of parts that are tried for a K deeper than two stages, and the microseconds that adding one takes.
+/// The numbers of parts that are tried for a K deeper than two stages.
 const SPLITS: [usize; 12] = [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96];
 const DEEPEST_WHOLE: usize = 256;
-const ADDED_PART: f64 = 0.04;
+/// The microseconds that the launch which adds them up takes, and takes more for each.
+const ADDING: f64 = 0.7;
+const ADDED_PART: f64 = 0.08;
 
 /// The launches that read a product's operands in place, if they can and that beats copying them.
 pub fn plan_unaligned(
@@ -97,18 +100,21 @@ fn fastest(
     let (parts, alignments, limits) = (arrangement.parts(), operands.alignments(), planner.problem.limits);
     let search = Search { program: &probe, choice: &choice, parts, alignments, reach, pipeline, limits };
     let (model, depth) = (Model::new(&search), operands.segments[0].depth);
-    let least = storing(program).max(sizes(program, operands).map(|(_, bytes)| bytes).sum::<f64>() / MEMORY_BYTES);
+    let loading = sizes(program, operands).map(|(_, bytes)| bytes).sum::<f64>() / MEMORY_BYTES;
     let part_bytes = points(program) * EpilogueCost::of(program).bytes;
 
     let mut best: Option<(Candidate, f64)> = None;
     for mut candidate in search.candidates().into_iter().flatten().filter(|candidate| !candidate.spills) {
+        let slowdown = if candidate.schedule.accumulator_registers() > MOST_STORED_SUMS { 1.5 } else { 1.0 };
+        let least = loading.max(slowdown * storing(program));
         for &wanted in splits {
             candidate.splits = wanted;
             candidate.splits = depth.div_ceil(candidate.part_depth(depth));
+            let running = model.cycles(&candidate) / CYCLES - OVERLAPPED;
             // Neither bound hides the other altogether.
-            let mut time = (model.cycles(&candidate) / CYCLES - OVERLAPPED).hypot(least);
+            let mut time = running.max(least) + 0.15 * running.min(least);
             if wanted > 1 {
-                time += LAUNCH + candidate.splits as f64 * (ADDED_PART + 2.0 * part_bytes / MEMORY_BYTES);
+                time += ADDING + candidate.splits as f64 * (ADDED_PART + 2.0 * part_bytes / MEMORY_BYTES);
             }
             if (wanted > 1) == (candidate.splits > 1) && best.as_ref().is_none_or(|best| time < best.1) {
                 best = Some((candidate.clone(), time));
