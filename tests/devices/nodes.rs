@@ -141,10 +141,11 @@ cases! { others, OTHERS, |x, a, b|
 type Launcher<A, B, Y> = fn(&Device, &TensorSlice<A>, &TensorSlice<B>, &mut TensorSlice<Y>) -> Result<()>;
 type TableLauncher<T, Y> =
     fn(&Device, &TensorSlice<T>, &TensorSlice<T>, &TensorSlice<T>, &mut TensorSlice<Y>) -> Result<()>;
+type Table<'a, T, Y> = (TableLauncher<T, Y>, &'a [(&'a str, Formula)]);
 
 fn check<T: Float>(
     device: &Device,
-    (launch, formulas): (TableLauncher<T, T::Compute>, &[(&str, Formula)]),
+    (launch, formulas): Table<T, T::Compute>,
     [x, a, b]: [&Array; 3],
     error: f64,
 ) -> Result<()> {
