@@ -20,12 +20,20 @@ tests![
 
 const MULTISTAGE: [Target; 4] = [Target::Sm80, Target::Gfx90a, Target::Gfx942, Target::Gfx950];
 
+/// On Hopper, it is pinned to a schedule that reuses its stages and stores through TMA, so that each fault matters.
+#[tile_kernel]
+fn product<M: Dim, N: Dim, K: Dim>(x: In<f16, (M, K)>, w: In<f16, (N, K)>, y: Out<f16, (M, N)>) {
+    #[pipeline(Sm90, tile = (64, 64, 64), stages = 3, cluster = (1, 1), swapped = false, splits = 1)]
+    let sums = mma(x.tiles(), w.tiles().t());
+    y.store(sums.cast());
+}
+
 /// Whether a ragged product comes out exactly.
 fn multiplies(device: &Device) -> Result<bool> {
     let mut random = Random::new(0);
     let (x, w) = (random.integers([40, 1096], -1..2), random.integers([72, 1096], -1..2));
     let mut y = device.zeros([40, 72])?;
-    kernels::gemm::<f16>(device, &*x.to_device(device)?, &*w.to_device(device)?, &mut y)?;
+    product(device, &*x.to_device(device)?, &*w.to_device(device)?, &mut y)?;
     Ok(Array::read(&y)? == x.linear(&w))
 }
 
