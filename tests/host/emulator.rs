@@ -33,7 +33,7 @@ fn multiplies(device: &Device) -> Result<bool> {
     let mut random = Random::new(0);
     let (x, w) = (random.integers([40, 1096], -1..2), random.integers([72, 1096], -1..2));
     let mut y = device.zeros([40, 72])?;
-    product(device, &*x.to_device(device)?, &*w.to_device(device)?, &mut y)?;
+    product(device, &x.to_device(device)?, &w.to_device(device)?, &mut y)?;
     Ok(Array::read(&y)? == x.linear(&w))
 }
 
