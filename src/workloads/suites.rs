@@ -7,7 +7,7 @@ use crate::Random;
 /// The suites that have targets to meet.
 pub const MAIN_SUITES: &[&str] =
     &["dense", "decode", "ragged", "fused", "epilogues", "sparse", "quantized", "grouped", "memory", "f32"];
-/// The suites of shapes that nothing was tuned on.
+/// The suites of further shapes, which run only when named.
 pub const OTHER_SUITES: &[&str] = &["other", "other_memory", "other_rows", "random_aligned", "random_odd"];
 
 /// The names of a suite's workloads.
