@@ -1,4 +1,4 @@
-//! Fused products that the planner was not tuned on, written as a user of the language would write them.
+//! Fused products that have no peer, written as a user of the language would write them.
 
 pub mod kernels;
 pub mod references;
