@@ -22,5 +22,6 @@ pub mod scalar;
 pub mod schedule;
 pub mod target;
 pub mod transpose;
+mod violation;
 
 pub use error::PlanError;

@@ -16,7 +16,8 @@
 //! ```
 
 use crate::PlanError;
-use crate::schedule::{Pipeline, Violation, least, memory, require};
+use crate::schedule::{Pipeline, memory};
+use crate::violation::{Violation, least, require};
 
 /// What a transpose works on. Every pair is in the order M, N: the input's height, then its width.
 #[doc(alias = "ck_tile::BatchedTransposeProblem")]

@@ -24,6 +24,7 @@ pub mod kernels;
 mod launch;
 #[doc(hidden)]
 pub mod launcher;
+mod library;
 pub mod prelude;
 mod stored;
 mod tensor;

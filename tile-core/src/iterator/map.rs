@@ -1,7 +1,7 @@
 //! Thread maps, and their standard derivation.
 
 use crate::layout::{Digits, Holder, Layout};
-use crate::schedule::{Violation, least, require};
+use crate::violation::{Violation, least, require};
 
 /// One number for each level of a tile. Rows make a group, groups a cluster, and clusters a tile.
 #[doc(alias = "OutputTileShape")]

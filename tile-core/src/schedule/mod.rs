@@ -7,13 +7,7 @@ pub mod memory;
 pub mod multistage;
 mod pipeline;
 pub mod simt;
-mod violation;
 
+pub use crate::violation::{Key, Violation};
+pub(crate) use crate::violation::{least, require};
 pub use pipeline::{Consumers, Pipeline};
-pub(crate) use violation::require;
-pub use violation::{Key, Violation};
-
-/// `Ord::min`, which is not `const`.
-pub(crate) const fn least(a: u32, b: u32) -> u32 {
-    if a < b { a } else { b }
-}

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Target;
 use crate::element::ElementType::{self, *};
-use crate::schedule::{Key, Violation};
+use crate::violation::{Key, Violation};
 
 /// A kind of matrix instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{Family, Instruction, Selection, Target, Xdlops};
 use crate::element::{Element, ElementType};
-use crate::schedule::Violation;
+use crate::violation::Violation;
 
 /// A type that names a matrix instruction.
 #[diagnostic::on_unimplemented(

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::Rtc;
-use crate::driver::library::{Library, ROCM_REMEDY, rocm_files};
+use crate::library::{Library, ROCM_REMEDY, rocm_files};
 use crate::{Error, Result};
 
 const HIPRTC: Library = Library { name: "hiprtc", remedy: ROCM_REMEDY };

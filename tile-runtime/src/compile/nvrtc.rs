@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::Rtc;
 use crate::Result;
 use crate::driver::cuda::driver_version;
-use crate::driver::library::Library;
+use crate::library::Library;
 
 const NVRTC: Library = Library {
     name: "NVRTC",

@@ -25,7 +25,7 @@ pub struct Rtc {
 impl Rtc {
     /// Binds the functions whose names start with `prefix`; `code` is what those names call a binary.
     pub fn bind(
-        library: &crate::driver::library::Library,
+        library: &crate::library::Library,
         files: &[impl AsRef<OsStr>],
         [prefix, code, extension]: [&'static str; 3],
     ) -> crate::Result<Self> {

@@ -5,7 +5,6 @@
 pub mod cuda;
 pub mod hip;
 mod host;
-pub mod library;
 
 use std::any::Any;
 use std::collections::HashMap;

@@ -14,7 +14,7 @@ pub use stream::Cuda;
 use tile_core::target::Target;
 
 use super::Context;
-use super::library::{Library, functions};
+use crate::library::{Library, functions};
 use crate::{Error, Result};
 
 const DRIVER: Library = Library {

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::LazyLock;
 
-use crate::driver::library::{Library, ROCM_REMEDY, functions, rocm_files};
+use crate::library::{Library, ROCM_REMEDY, functions, rocm_files};
 use crate::{Error, Result};
 
 const RUNTIME: Library = Library { name: "the HIP runtime", remedy: ROCM_REMEDY };

@@ -106,8 +106,13 @@ macro_rules! require {
     ($condition:expr, $key:ident, $template:expr $(, $number:expr)* $(,)?) => {
         let holds: bool = $condition;
         if !holds {
-            return Err($crate::schedule::Violation::new($crate::schedule::Key::$key, $template, &[$($number),*]));
+            return Err($crate::violation::Violation::new($crate::violation::Key::$key, $template, &[$($number),*]));
         }
     };
 }
 pub(crate) use require;
+
+/// `Ord::min`, which is not `const`.
+pub(crate) const fn least(a: u32, b: u32) -> u32 {
+    if a < b { a } else { b }
+}

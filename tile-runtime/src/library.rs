@@ -61,7 +61,7 @@ macro_rules! functions {
 
         impl $name {
             $visibility fn bind(
-                library: &$crate::driver::library::Library,
+                library: &$crate::library::Library,
                 files: &[impl AsRef<std::ffi::OsStr>],
             ) -> $crate::Result<Self> {
                 let opened = library.open(files)?;
