@@ -61,6 +61,8 @@ fn choose(pipeline: Pipeline, key: &str, value: &str) -> Option<Pipeline> {
         ("", "transpose", _) => pipeline.transpose(),
         ("", _, &[rows, columns]) => pipeline.tile([rows, columns, 0]),
         ("", _, &[rows, columns, depth]) => pipeline.tile([rows, columns, depth]),
+        ("rows=", _, &[rows]) => pipeline.rows(rows),
+        ("keys=", _, &[keys]) => pipeline.keys(keys),
         ("stages=", _, &[stages]) => pipeline.stages(stages),
         ("cluster=", _, &[down, across]) => pipeline.cluster([down, across]),
         ("threads=", _, &[threads]) => pipeline.threads(threads),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Tensors = tuple[Tensor, ...]
 Function = Callable[..., Tensor | Tensors]
@@ -161,9 +162,27 @@ def product(kind: str, m: int, n: int, k: int, dtype: torch.dtype, transposed: l
     return None
 
 
+def attention(kind: str, batch: int, tokens: int, heads: int, key_heads: int, size: int) -> Workload | None:
+    def on(backend: SDPBackend) -> Function:
+        def call(*qkv: Tensor) -> Tensor:
+            q, k, v = (tensor.transpose(1, 2) for tensor in qkv)
+            with sdpa_kernel(backend):
+                return F.scaled_dot_product_attention(q, k, v, is_causal=kind == "causal", enable_gqa=heads > key_heads)
+
+        return call
+
+    def inputs() -> Tensors:
+        return tuple(random(batch, tokens, own, size) for own in (heads, key_heads, key_heads))
+
+    libraries = {"cudnn": on(SDPBackend.CUDNN_ATTENTION)}
+    return Workload(inputs, on(SDPBackend.FLASH_ATTENTION), False, libraries) if kind in ("full", "causal") else None
+
+
 def named(name: str) -> Workload | None:
     """The workload with this name, if PyTorch has a form of it."""
     kind, *words = name.split()
+    if "/" in words[0]:
+        return attention(kind, *map(int, words[0].replace("/", "x").split("x"))) if len(words) == 1 else None
     experts = int(words.pop(0)[:-1]) if words[0].endswith("e") else 0
     shape = [int(extent) for extent in words.pop(0).split("x")]
     spelled = next((word for word in words if not word.endswith("_transposed")), "bfloat16")

@@ -33,9 +33,9 @@ cases! {
 cases! {
     HardwareAndSm90 =>
     full_with_odd_sizes = 2, "full 2x197x2/2x72 values=40 float16", "1 launch";
-    wide_blocks = 1, "full 1x2100x1/1x16 queries=9", "192 keys";
+    wide_blocks = 1, "causal 1x2100x1/1x16 queries=300", "192 rows by 128 keys";
     long_heads = 1, "causal 1x200x2/1x256", "64 keys";
-    unequal_heads = 2, "causal 1x260x1/1x192 values=128 queries=140", "128 keys";
+    unequal_heads = 2, "causal 1x260x1/1x192 values=128 queries=140", "keys of 192";
     window = 2, "window 1x700x1/1x16 window=130", "1 skip";
     padded = 2, "padded 4x300x1/1x64", "over 1x1";
     packed = 3, "packed 1x900x3/1x16", "over 1x1";
@@ -48,13 +48,19 @@ cases! {
     sinks_in_f16 = 2, "sinks 1x140x4/2x32 float16", "shares keys";
     sigmoid = 2, "sigmoid 1x300x1/1x32", "1 skip";
     retention = 2, "retention 1x300x2/2x32", "1 skip";
+    prefix = 2, "prefix 1x400x1/1x16 window=150", "1 skip";
+    chunked = 2, "chunked 1x500x1/1x16 window=150", "1 skip";
+    streaming = 2, "streaming 1x600x1/1x16 window=70", "1 skip";
+    nearby = 2, "nearby 1x500x2/1x16 window=70", "1 skip";
+    forgetting = 2, "forgetting 1x300x1/1x16", "lazy";
+    squared_relu = 2, "squared_relu 1x300x1/1x16", "1 skip";
     mlp = 2, "mlp 300x72x200", "1 launch";
 }
 
 cases! {
     Gpu =>
     many_items_on_many_sms = 132, "causal 3x1100x24/8x128", "2 launches";
-    many_wide_blocks = 132, "full 2x2500x8/8x64", "192 keys";
+    many_wide_blocks = 132, "full 2x2500x8/8x64", "192 rows by 128 keys";
     many_uneven_items = 132, "packed 1x4000x16/4x64", "over 1x1";
     long_paged_heads = 132, "paged 9x2048x8/2x256", "chained";
     heads_that_no_loop_chains = 2, "causal 1x5000x2/1x264 queries=700", "for each of";
@@ -64,6 +70,7 @@ device_tests![
     HardwareAndSm90 =>
     a_causal_mask_is_aligned_with_the_last_key,
     scores_may_have_any_magnitude,
+    a_maximum_may_come_in_any_block_and_equal_rows_stay_equal,
     a_cache_may_hold_anything_past_its_lengths,
     pages_are_followed_only_within_a_sequence,
     hidden_blocks_are_not_read,
@@ -110,6 +117,38 @@ fn scores_may_have_any_magnitude(device: &Device) -> Result<()> {
     Ok(())
 }
 
+fn a_maximum_may_come_in_any_block_and_equal_rows_stay_equal(device: &Device) -> Result<()> {
+    // Scores rise or fall along the keys, slowly or by far more than `f16` weights could hold. Each slope comes twice, among
+    // neighbours of which one is a NaN and some need their maximum moved when it does not.
+    let slopes = [0.0, 0.01, -0.01, 0.3, -0.3, 1.0, -1.0, 2.0, -2.0, 40.0, -40.0, -3000.0];
+    let slope =
+        |row: usize| if row == 13 { f64::NAN } else { slopes[if row < 16 { row % 12 } else { (row - 16) / 8 }] };
+    let (rows, keys) = (16 + 8 * slopes.len(), 640);
+    let [q, k, v] = [(rows, 0), (keys, 1), (keys, 2)].map(|(tokens, kind)| {
+        let value = |token: usize| [slope(token % rows), token as f64 / 64.0, (token % 7) as f64][kind];
+        Array::from_fn([1, 1, 1, tokens, SIZE], |at| f16::from_f64(value(at[3])).to_f64())
+    });
+    let (device, mut y) = (&device.with_processors(1), device.zeros::<f16>([1, 1, 1, rows, SIZE])?);
+    full_attention(device, &q.to_device(device)?, &k.to_device(device)?, &v.to_device(device)?, &mut y)?;
+
+    let mean = |row: usize| {
+        let score = |key: usize| 4.0 * q.values[row * SIZE] * k.values[key * SIZE];
+        let weight = |key: usize| (score(key) - score(0).max(score(keys - 1))).exp();
+        (0..keys).map(|key| weight(key) * v.values[key * SIZE]).sum::<f64>() / (0..keys).map(weight).sum::<f64>()
+    };
+    let found = Array::read(&y)?;
+    assert_close(
+        &found,
+        &Array::from_fn(y.shape(), |at| mean(at[3])),
+        Tolerance::ulp(f16::TYPE).plus(4e-3),
+        "the means",
+    );
+    for own in 0..slopes.len() {
+        assert_eq!(found.values[own * SIZE], found.values[(16 + 8 * own) * SIZE], "the slope {}", slopes[own]);
+    }
+    Ok(())
+}
+
 fn a_cache_may_hold_anything_past_its_lengths(device: &Device) -> Result<()> {
     let filled = [4, 64, 0];
     let cache =
@@ -151,14 +190,15 @@ fn hidden_blocks_are_not_read(device: &Device) -> Result<()> {
 }
 
 fn more_keys_than_tensor_cores_sum_in_one_run(device: &Device) -> Result<()> {
-    // The last keys have the larger scores, so what was summed before them has to shrink.
+    // Keys are taken last to first. The first have the larger scores, so what was summed before them has to shrink.
     let (device, early, late) = (&device.with_processors(1), 32_768 + 256, 200);
-    let k = tokens(device, [1, early + late], |_, key| f64::from(key >= early))?;
-    let v = tokens(device, [1, early + late], |_, key| if key < early { 1.0 } else { 5.0 })?;
-    let (q, mut y) = (tokens(device, [1, 2], |_, query| query as f64)?, tokens(device, [1, 2], |_, _| f64::NAN)?);
+    let k = tokens(device, [1, early + late], |_, key| f64::from(key < late))?;
+    let v = tokens(device, [1, early + late], |_, key| if key < late { 5.0 } else { 1.0 })?;
+    let (q, mut y) =
+        (tokens(device, [1, 2], |_, query| 2.625 * query as f64)?, tokens(device, [1, 2], |_, _| f64::NAN)?);
     full_attention(device, &q, &k, &v, &mut y)?;
     let mean =
         |score: f64| (early as f64 + 5.0 * late as f64 * score.exp()) / (early as f64 + late as f64 * score.exp());
-    assert_rows(&y, &[mean(0.0), mean(4.0)]);
+    assert_rows(&y, &[mean(0.0), mean(10.5)]);
     Ok(())
 }

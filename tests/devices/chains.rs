@@ -73,7 +73,9 @@ fn check_spelling<const WAY: usize>(device: &Device) -> Result<()> {
     let (weights, logsumexp) = softmax(&q.linear(&k));
     assert_close(&y.read()?, &weights.linear(&v.t()), rounded_weights(), "y");
     assert_close(&rows.read()?, &Array::new([37], logsumexp), Tolerance::ulp(f32::TYPE).plus(1e-4), "the logsumexp");
-    assert_chained(device, || spelled::plan::<WAY>(device.target(), &[("L", 37), ("S", 1333), ("D", 24)]))
+    let plan = spelled::plan::<WAY>(Target::Sm90, &[("L", 37), ("S", 1333), ("D", 24)])?.to_string();
+    assert!(plan.contains("two products chained") && plan.contains("lazy"), "{plan}");
+    Ok(())
 }
 
 fn softmax_divided_before(device: &Device) -> Result<()> {

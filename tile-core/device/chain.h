@@ -37,16 +37,91 @@ TILE_DEVICE i64 line_offset(const Arguments& args, const u32* batch, i32 key) {
     return key < args.keys && line >= 0 ? line * 2 * Operand::stride(args) : -1;
 }
 
-// A thread's scores lie just as the next instruction wants its operand: in pairs of keys, which alternate between rows.
-template <class Config, int ROWS, int COLUMNS, class Words>
-TILE_DEVICE void round_operand(const f32 (&wide)[ROWS][COLUMNS], Words& words) {
-    TILE_UNROLL for (int n = 0; n < ROWS * COLUMNS / 2; ++n) {
-        const f32* pair = wide[n % ROWS] + n / ROWS * 2;
-        words[n / 4][n % 4] = convert_pair<typename Config::Element>(pair[0], pair[1]);
-    }
-}
+// Turns each block of a slab's scores into the second product's operand, and keeps the states of its rows.
+template <class Config, class Block>
+struct Feeding {
+    static constexpr int ROWS = Config::HELD_ROWS, COLUMNS = SLAB_ROWS * Config::KEYS / Config::LANES / ROWS;
+    using Feeder = typename Config::template Feeder<Block>;
+    using QuickFeeder = typename Config::template QuickFeeder<Block>;
 
-// Takes `COUNT` sums, which lie in such pairs too, from one block of keys to the next. Tensor cores lose bits of a long
+    // The source of either feeder.
+    template <class Scores>
+    struct Links {
+        Scores& scores;
+        i64 inputs[2];
+        f32 states[Config::STATES + 1][ROWS], operand[ROWS][COLUMNS], rescale[ROWS];
+        bool unsettled[ROWS] = {};
+
+        TILE_DEVICE Scores& multiply() const { return scores; }
+    };
+
+    Feeder feeder;
+    QuickFeeder quick;
+    typename Feeder::Item feeder_values;
+    typename QuickFeeder::Item quick_values;
+    f32 states[Config::STATES + 1][ROWS];
+    bool is_settled;  // whether the quick feeder may be tried
+
+    TILE_DEVICE Feeding(const auto& args, Block& block) : feeder(args, block), quick(args, block) {}
+
+    TILE_DEVICE void begin() {
+        feeder.begin(feeder_values), quick.begin(quick_values);
+        TILE_UNROLL for (int n = 0; n < ROWS * Config::STATES; ++n) states[n / ROWS][n % ROWS] = Config::initial_state(n / ROWS);
+        is_settled = !Config::IS_LAZY;
+    }
+
+    // Fills `operand`, and calls `rescale(factors)` if the sums so far must shrink.
+    template <class Scores, class Words, class Rescale>
+    TILE_DEVICE void take(bool is_masked, Scores& scores, Words& operand, Rescale rescale) {
+        const bool is_done = is_settled && !is_masked && run<Config::IS_LAZY>(quick, quick_values, scores, operand, rescale);
+        if (!is_done) run<false>(feeder, feeder_values, scores, operand, rescale);
+    }
+
+    // A `GUESS` that leaves some row unsettled changes no state, and returns false.
+    template <bool GUESS, class Body, class Scores, class Words, class Rescale>
+    TILE_DEVICE bool run(Body& body, typename Body::Item& values, Scores& scores, Words& operand, Rescale rescale) {
+        Links<Scores> links{scores, {body.args.keys, body.block.column() + body.thread_column}};
+        copy_states(links.states, states);
+        body.tile(values, links);
+        // Scores lie just as the next instruction wants its operand: in pairs of keys, which alternate between rows.
+        TILE_UNROLL for (int n = 0; n < ROWS * COLUMNS / 2; ++n) {
+            const f32* pair = links.operand[n % ROWS] + n / ROWS * 2;
+            // Rounding them only after the vote would take twice the registers.
+            operand[n / 4][n % 4] = opaque(convert_pair<typename Config::Element>(pair[0], pair[1]));
+        }
+        if constexpr (Config::IS_LAZY) is_settled = !any_lane(links.unsettled[0] | links.unsettled[ROWS - 1]);
+        if (GUESS && !is_settled) return false;
+        copy_states(states, links.states);
+        if constexpr (Config::RESCALES && !GUESS) rescale(links.rescale);
+        return true;
+    }
+
+    // Gives the final states. Until now each lane has summed only its own keys.
+    TILE_DEVICE void finish(f32 (&results)[Config::STATES + 1][ROWS]) const {
+        copy_states(results, states);
+        TILE_UNROLL for (int n = 0; n < ROWS * Config::STATES; ++n) {
+            f32& result = results[n / ROWS][n % ROWS];
+            TILE_UNROLL for (u32 bit = 1; bit < Config::LANES; bit *= 2) {
+                if (Config::is_sum(n / ROWS) && Config::ROW_LANES & bit) result += shuffle(result, feeder.block.lane ^ bit);
+            }
+        }
+    }
+
+    TILE_DEVICE static void copy_states(auto& to, const auto& from) {
+        TILE_UNROLL for (int n = 0; n < ROWS * Config::STATES; ++n) to[n / ROWS][n % ROWS] = from[n / ROWS][n % ROWS];
+    }
+};
+
+// The source of the epilogue.
+template <class Config, class Sums>
+struct Finished {
+    Sums sums;
+    f32 states[Config::STATES + 1][Config::HELD_ROWS];
+
+    TILE_DEVICE Sums multiply(auto...) const { return sums; }
+};
+
+// Takes `COUNT` sums, which lie in pairs as scores do, from one block of keys to the next. Tensor cores lose bits of a long
 // sum, so after each `Config::LONGEST_RUN` blocks it is moved to a total. That is seldom enough for local memory.
 template <class Config, int COUNT>
 struct LongSums {
@@ -55,12 +130,13 @@ struct LongSums {
     f32 factors[ROWS] = {};  // by which the totals are still to be rescaled
     bool has_totals = false;
 
+    TILE_DEVICE void rescale(f32 (&sums)[COUNT], const f32 (&by)[ROWS]) {
+        TILE_UNROLL for (int n = 0; n < COUNT; ++n) sums[n] *= by[n / 2 % ROWS];
+        TILE_UNROLL for (int i = 0; i < ROWS; ++i) factors[i] *= by[i];
+    }
+
     // Returns whether the sums, of so many `blocks`, have been moved, so that the next block must replace them.
-    TILE_DEVICE bool carry_on(f32 (&sums)[COUNT], const f32 (&rescale)[ROWS], u32 blocks) {
-        if constexpr (Config::RESCALES) {
-            TILE_UNROLL for (int n = 0; n < COUNT; ++n) sums[n] *= rescale[n / 2 % ROWS];
-            TILE_UNROLL for (int i = 0; i < ROWS; ++i) factors[i] *= rescale[i];
-        }
+    TILE_DEVICE bool carry_on(f32 (&sums)[COUNT], u32 blocks) {
         if constexpr (Config::LONGEST_RUN > 0) {
             if (blocks != Config::LONGEST_RUN) return false;
             add_to(sums);

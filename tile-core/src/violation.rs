@@ -10,6 +10,7 @@ pub enum Key {
     Target,
     Mma,
     Tile,
+    Rows,
     Keys,
     Stages,
     Cluster,

@@ -22,6 +22,7 @@ const KEYS: &[(&str, Reader)] = &[
     ("tile", |input, _| {
         array(input, 2..=3, "`(rows, columns, depth)`, or `(rows, columns)` where there is no product")
     }),
+    ("rows", expression),
     ("keys", expression),
     ("stages", expression),
     ("cluster", |input, _| array(input, 2..=2, "`(rows, columns)`")),

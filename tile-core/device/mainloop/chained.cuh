@@ -1,6 +1,6 @@
-// The Hopper loop for two chained products; `src/program/chain/mod.rs` names their parts. A persistent block has one
-// producer warp and two consumer warpgroups. The consumers take turns on the tensor cores, so that the feeder of each
-// runs under the products of the other.
+// The Hopper loop for two chained products; `src/program/chain/mod.rs` names their parts. A persistent block has a
+// warp that picks its work, one that loads each operand, and two or three consumer warpgroups. Those drift apart by
+// themselves, so that the feeder of each runs under the products of the others.
 #pragma once
 #include "mainloop/chained_consumer.cuh"
 #include "mainloop/chained_producer.cuh"
@@ -18,12 +18,11 @@ TILE_DEVICE void chained_main_loop(const Arguments& args) {
     allow_next_launch();
     if (warp < 4) {
         give_up_registers<Config::PRODUCER_REGISTERS>();
-        wait_for_earlier_launches();
-        if (warp == 0) ChainProducer<Config, Arguments>{args}.run();
+        ChainProducer<Config, Arguments>{args, Role(warp)}.run();
     } else {
         take_registers<Config::CONSUMER_REGISTERS>();
         wait_for_earlier_launches();
-        ChainConsumer<Config, Arguments>{args, {{warp - 4}}, {{warp - 4}}}.run();
+        ChainConsumer<Config, Arguments>{args, {{warp - 4}}}.run();
     }
 }
 

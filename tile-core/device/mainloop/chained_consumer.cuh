@@ -1,5 +1,5 @@
-// The warpgroups that multiply a chain. Each step issues one block's scores and the sums of the block before, and runs
-// the feeder on the scores while the sums are still being made. Steps go straight on from one work item to the next.
+// The warpgroups that multiply a chain. Each issues one block's sums and the next block's scores together, and then runs
+// the feeder on those scores.
 #pragma once
 #include "chain.h"
 #include "mainloop/chained_layout.cuh"
@@ -22,148 +22,152 @@ struct StagingSlab : SlabBlock<Config> {
     TILE_DEVICE u32 consumer() const { return consumer_warp / 4; }
     TILE_DEVICE void sync_warpgroup() const { sync_threads(1 + consumer(), 128); }
     TILE_DEVICE u8* staging_area() const { return shared_memory() + ChainLayout<Config>::STAGING_OFFSET; }
+    TILE_DEVICE u8* matrices() const { return shared_memory() + ChainLayout<Config>::MATRIX_OFFSET + consumer_warp * Config::MATRIX_BYTES; }
 };
 
 template <class Config, class Arguments>
 struct ChainConsumer {
     using Shared = ChainLayout<Config>;
-    using Scores = WgmmaFragment<f32, typename Shared::QueryTile, typename Shared::KeyTile, 2, false>;
-    using Sums = WgmmaFragment<f32, typename Shared::QueryTile, typename Shared::ValueTile, 2, false>;
+    using Slab = StagingSlab<Config>;
+    using Scores = WgmmaFragment<f32, typename Shared::QueryTile, typename Shared::KeyTile, Config::SLABS / 4, false>;
+    using Sums = WgmmaFragment<f32, typename Shared::QueryTile, typename Shared::ValueTile, Config::SLABS / 4, false>;
     using ScoreMma = Wgmma<typename Config::ScoreInstruction, Scores, 64>;
     using SumMma = Wgmma<typename Config::SumInstruction, Sums, 64>;
     static constexpr int SUM_STEPS = Config::KEYS / 16;
-
-    // What lasts from step to step. It is kept apart, since arrays keep the whole object that they are in out of
-    // registers until their loops are unrolled.
-    struct Fragments {
-        SumMma sum_mma;
-        u32 operand[SUM_STEPS][4];
-        f32 states[Config::STATES + 1][2], rescale[2];
-    };
-
-    // The source of the feeder.
-    struct Feeding {
-        ChainConsumer& consumer;
-        Fragments& held;
-        f32 (&states)[Config::STATES + 1][2];
-        f32 (&rescale)[2];
-        i64 inputs[1];
-        f32 operand[2][Config::KEYS / 4];
-
-        TILE_DEVICE Scores multiply() { return consumer.next_scores(held); }
-    };
-
-    // The source of the epilogue.
-    struct Finished {
-        Sums sums;
-        f32 states[Config::STATES + 1][2];
-
-        TILE_DEVICE Sums multiply(auto...) const { return sums; }
-    };
+    // Even an open barrier takes a hundred cycles, so values are awaited while scores are made. With two stages they
+    // are then still on their way.
+    static constexpr bool VALUES_COME_EARLY = Config::STAGES > 2;
 
     const Arguments& args;
-    StagingSlab<Config> scoring, finishing;
+    Slab slab;
     typename Shared::QueryStages queries;
     typename Shared::KeyStages keys;
     typename Shared::ValueStages values;
-    // The first consumer starts without waiting, since a fresh barrier lets a wait for odd parity through.
-    u32 turn_parity = scoring.consumer() ^ 1;
-    KeyBlock block{KeyBlock::LAST};
-    u32 summed = 0;  // the blocks that are in the tensor cores' sums
+    u32 matrix_parity = 0;
+    bool has_rows;
 
     TILE_DEVICE void run() {
-        typename Config::template Epilogue<StagingSlab<Config>> epilogue(args, finishing);
-        typename Config::template Feeder<StagingSlab<Config>> feeder(args, scoring);
-        typename Config::template UnmaskedFeeder<StagingSlab<Config>> unmasked(args, scoring);
-        typename decltype(feeder)::Item feeder_values;
-        typename decltype(unmasked)::Item unmasked_values;
-        Fragments held{};
-        auto& sums = held.sum_mma.instruction.sums;
-        LongSums<Config, SumMma::SUMS> long_sums;
-        Finished finished;
-        for (u32 item = KeyBlock::NONE, earlier_item = item;;) {
-            const bool starts_item = block.has(KeyBlock::LAST);
-            if (starts_item) {
-                queries.wait_until_full();
-                earlier_item = item, item = shuffle_word(Shared::item_note(queries.index), 0);
-                scoring.find(args.order, item == KeyBlock::NONE ? earlier_item : item);
-                feeder.begin(feeder_values), unmasked.begin(unmasked_values);
-                TILE_UNROLL for (int n = 0; n < 2 * Config::STATES; ++n) {
-                    finished.states[n / 2][n % 2] = held.states[n / 2][n % 2];
-                    held.states[n / 2][n % 2] = Config::initial_state(n / 2);
-                }
-            }
-
-            if (item == KeyBlock::NONE) {
-                fence(held);
-                issue_sums(held);
-                wait_for_sums(held);
-            } else {
-                keys.wait_until_full();
-                if constexpr (Config::Keys::HAS_LINES) fence_async_proxy();
-                block.word = shuffle_word(Shared::block_note(keys.index), 0);
-                scoring.first_column = block.number() * Config::KEYS;
-                // ptxas lets products overlap only if no branch lies between their issue and the wait for the first.
-                if (block.has(KeyBlock::MASKED)) step(feeder, feeder_values, held);
-                else step(unmasked, unmasked_values, held);
-            }
-
-            if (!starts_item) {
-                if (long_sums.carry_on(sums, held.rescale, summed)) summed = 0;
-            } else if (earlier_item != KeyBlock::NONE) {
-                long_sums.add_to(sums);
-                held.sum_mma.read(finished.sums.value);
-                finishing.find(args.order, earlier_item);
-                typename decltype(epilogue)::Item values_of_item;
-                epilogue.begin(values_of_item);
-                epilogue.tile(values_of_item, finished);
-            }
-            if (starts_item) summed = 0;
+        typename Config::template Epilogue<Slab> epilogue(args, slab);
+        Feeding<Config, Slab> feeding(args, slab);
+        for (;;) {
+            queries.wait_until_full();
+            const u32 item = shuffle_word(Shared::item_note(queries.index), 0);
             if (item == KeyBlock::NONE) break;
+            slab.find(args.order, item);
+            const i32 slabs_left = args.slabs - slab.work.item.first_slab;
+            has_rows = i32(slab.warp) < slabs_left;
+            Finished<Config, Sums> finished;
+            sum_item(feeding, finished.sums);
+            if (i32(slab.consumer() * 4) >= slabs_left) continue;
+            feeding.finish(finished.states);
+            slab.first_column = 0;
+            typename decltype(epilogue)::Item values_of_item;
+            epilogue.begin(values_of_item);
+            epilogue.tile(values_of_item, finished);
+            rejoin_lanes();
         }
         epilogue.drain();
     }
 
-    template <class Feeder>
-    TILE_DEVICE void step(Feeder& feeder, typename Feeder::Item& values_of_item, Fragments& held) {
-        Feeding feeding{*this, held, held.states, held.rescale, {args.keys}};
-        feeder.tile(values_of_item, feeding);
-        // The stage has long been full. Without this branch, ptxas would wait for the sums before it runs the feeder.
-        TILE_UNROLL for (auto& row : feeding.operand) fence_operands(row);
-        values.wait_until_full();
-        wait_for_sums(held);
-        round_operand<Config>(feeding.operand, held.operand);
+    TILE_DEVICE void sum_item(Feeding<Config, Slab>& feeding, Sums& results) {
+        SumMma sum_mma;
+        auto& sums = sum_mma.instruction.sums;
+        TILE_UNROLL for (int n = 0; n < SumMma::SUMS; ++n) sums[n] = 0;
+        LongSums<Config, SumMma::SUMS> long_sums;
+        KeyBlock block = next_block();
+        feeding.begin();
+        u32 summed = 0;
+        _Pragma("unroll 1") for (bool is_last = false; !is_last;) {
+            if (is_hidden(block)) {
+                is_last = block.has(KeyBlock::LAST);
+                values.wait_until_full();
+                release_keys(block), release(values);
+                if (!is_last) block = next_block();
+                continue;
+            }
+            ScoreMma score_mma;
+            issue_scores(score_mma);
+            wait_for_scores();
+            _Pragma("unroll 1") for (;;) {
+                Scores scores;
+                score_mma.read(scores.value);
+                release_keys(block);
+                u32 operand[SUM_STEPS][4];
+                slab.first_column = block.number() * Config::KEYS;
+                const auto rescale = [&](const auto& by) {
+                    if (summed > 0) long_sums.rescale(sums, by);
+                };
+                // A warp with no rows multiplies whatever its registers hold.
+                if (has_rows) feeding.take(block.has(KeyBlock::MASKED, slab.consumer()), scores, operand, rescale);
+                else TILE_UNROLL for (int n = 0; n < 4 * SUM_STEPS; ++n) asm volatile("" : "=r"(operand[n / 4][n % 4]));
+                const bool replaces = long_sums.carry_on(sums, summed);
+                summed = replaces ? 1 : summed + 1;
+
+                if constexpr (!VALUES_COME_EARLY) values.wait_until_full();
+                is_last = block.has(KeyBlock::LAST);
+                if (!is_last) block = next_block();
+                // ptxas lets products overlap only if no branch lies between their issue and the wait for them.
+                if (is_last || is_hidden(block)) {
+                    issue_sums(sum_mma, operand, !replaces);
+                    wgmma_wait<0>();
+                    fence_operands(sums);
+                    release(values);
+                    break;
+                }
+                issue_sums(sum_mma, operand, !replaces);
+                issue_scores(score_mma);
+                auto summed_values = values;
+                values.advance();
+                wait_for_scores();
+                fence_operands(sums);
+                release(summed_values);
+            }
+        }
+        long_sums.add_to(sums);
+        sum_mma.read(results.value);
     }
 
-    // Issues both products, and waits for the first.
-    TILE_DEVICE Scores next_scores(Fragments& held) {
-        ScoreMma mma;
-        mma.discard();
-        fence(held);
-        if constexpr (Config::TAKES_TURNS) mbarrier_wait(Shared::turn_barrier(scoring.consumer()), turn_parity);
-        issue_scores(mma);
-        issue_sums(held);
-        if (Config::TAKES_TURNS && scoring.lane == 0) mbarrier_arrive(Shared::turn_barrier(scoring.consumer() ^ 1));
-        turn_parity ^= 1;
+    TILE_DEVICE bool is_hidden(KeyBlock block) const { return block.has(KeyBlock::HIDDEN, slab.consumer()); }
 
-        wgmma_wait<1>();
+    TILE_DEVICE void wait_for_scores() {
+        if constexpr (VALUES_COME_EARLY) values.wait_until_full();
+        if (Config::MATRIX_BYTES > 0 && has_rows) mbarrier_wait(Shared::matrix_barrier(slab.warp), matrix_parity), matrix_parity ^= 1;
+        wgmma_wait<0>();
+    }
+
+    TILE_DEVICE void release_keys(KeyBlock block) {
         release(keys);
         if (block.has(KeyBlock::LAST)) release(queries);
-        Scores scores;
-        mma.read(scores.value);
-        return scores;
     }
 
-    TILE_DEVICE static void fence(Fragments& held) {
-        fence_operands(held.sum_mma.instruction.sums);
-        TILE_UNROLL for (auto& words : held.operand) fence_operands(words);
+    // Waits for a block of keys, and asks for this warp's part of the matrices that the feeder reads with it.
+    TILE_DEVICE KeyBlock next_block() {
+        keys.wait_until_full();
+        if constexpr (Config::Keys::HAS_LINES) fence_async_proxy();
+        const KeyBlock block{shuffle_word(Shared::block_note(keys.index), 0)};
+        if (Config::MATRIX_BYTES > 0 && has_rows && !is_hidden(block)) {
+            // TMA would overtake reads of the last block's that are still under way.
+            fence_async_proxy();
+            sync_warp();
+            if (elect_one()) {
+                const u32 barrier = Shared::matrix_barrier(slab.warp);
+                mbarrier_arrive_expecting(barrier, Config::MATRIX_BYTES);
+                Config::for_each_box(args, [&](auto tensor, u32 key, u32 offset) {
+                    const auto corner = tensor.corner(block.number() * Config::KEYS + key, slab.first_row, slab.work.item.batch);
+                    tma_load(tensor.map, corner, shared_address(slab.matrices()) + offset, barrier, false);
+                });
+            }
+            rejoin_lanes();
+        }
+        return block;
     }
 
     TILE_DEVICE void issue_scores(ScoreMma& mma) const {
         using A = typename Shared::QueryTile;
         using B = typename Shared::KeyTile;
-        const u64 a = A::descriptor(Shared::QueryRing::address(queries.index) + scoring.consumer() * 64 * A::LINE_BYTES);
-        const u64 b = B::descriptor(Shared::KeyRing::address(keys.index));
+        const Descriptor a = A::descriptor(Shared::QueryRing::address(queries.index) + slab.consumer() * 64 * A::LINE_BYTES);
+        const Descriptor b = B::descriptor(Shared::KeyRing::address(keys.index));
+        mma.discard();
         wgmma_fence();
         TILE_UNROLL for (int step = 0; step < Config::SCORE_STEPS; ++step) {
             mma.instruction.template issue<0>(0, a + A::advance_to(step), b + B::advance_to(step), step > 0, 0);
@@ -171,30 +175,28 @@ struct ChainConsumer {
         wgmma_commit();
     }
 
-    TILE_DEVICE void issue_sums(Fragments& held) {
+    TILE_DEVICE void issue_sums(SumMma& mma, u32 (&operand)[SUM_STEPS][4], bool adds) const {
         using B = typename Shared::ValueTile;
-        values.wait_until_full();
         if constexpr (Config::Values::HAS_LINES) fence_async_proxy();
-        const u64 b = B::descriptor(Shared::ValueRing::address(values.index));
+        const Descriptor b = B::descriptor(Shared::ValueRing::address(values.index));
+        fence_operands(mma.instruction.sums);
+        TILE_UNROLL for (auto& words : operand) fence_operands(words);
         wgmma_fence();
         TILE_UNROLL for (int step = 0; step < SUM_STEPS; ++step) {
-            held.sum_mma.instruction.template issue<0>(0, held.operand[step], b + B::advance_to(step), summed > 0 || step > 0, 0);
+            mma.instruction.template issue<0>(0, operand[step], b + B::advance_to(step), adds || step > 0, 0);
         }
         wgmma_commit();
-        ++summed;
-    }
-
-    TILE_DEVICE void wait_for_sums(Fragments& held) {
-        wgmma_wait<0>();
-        fence_operands(held.sum_mma.instruction.sums);
-        release(values);
     }
 
     template <class Stages>
     TILE_DEVICE void release(Stages& stage) {
-        stage.release(stage.empty(), scoring.lane);
+        stage.release(stage.empty(), slab.lane);
         stage.advance();
+        rejoin_lanes();
     }
+
+    // If what one lane does ends a loop, ptxas takes the lanes to have parted for good, and uses no uniform registers.
+    TILE_DEVICE static void rejoin_lanes() { sync_warp(); }
 };
 
 }  // namespace tile

@@ -10,8 +10,8 @@ namespace tile {
 // A thread's share of the copies that fill a tile, each line from a place of its own.
 template <class Config, class Tile>
 struct LineCopies {
-    static constexpr int ACROSS = Tile::PANEL / 16, DOWN = ITEM_SLABS * Config::LANES / ACROSS;
-    static constexpr int PASSES = (Tile::LINES + DOWN - 1) / DOWN;
+    static constexpr int ACROSS = Tile::PANEL / 16, DOWN = Config::SLABS * Config::LANES / ACROSS;
+    static constexpr int PASSES = (Tile::LINES + DOWN - 1) / DOWN, LINE_BYTES = Tile::PANELS * Tile::PANEL;
     typename Config::Vendor::template Copy<2, 16, true> copies[PASSES][Tile::PANELS];
 
     // Calls `act(pass, line)` for each of the thread's lines.
@@ -34,6 +34,16 @@ struct LineCopies {
                 const i32 left = own < 0 ? 0 : bytes - i32(byte(panel));
                 const u8* from = static_cast<const u8*>(first) + (left > 0 ? own + byte(panel) : 0);
                 copies[pass][panel].start(tile + Tile::offset(line, byte(panel)), from, left > 0 ? smaller(left, 16) : 0);
+            }
+        });
+    }
+
+    // The same where every line is whole, and they are `stride` bytes apart. That takes a fifth of the instructions.
+    TILE_DEVICE void start_whole(u32 tile, const void* first, i64 stride) {
+        const u8* from = static_cast<const u8*>(first) + thread_index() / ACROSS * stride;
+        for_lines([&](int pass, u32 line) {
+            TILE_UNROLL for (int panel = 0; panel < Tile::PANELS; ++panel) {
+                copies[pass][panel].start(tile + Tile::offset(line, byte(panel)), from + pass * DOWN * stride + byte(panel), 16);
             }
         });
     }
@@ -80,17 +90,6 @@ struct ChainMultistage {
         }
     };
 
-    // The source of the feeder or of the epilogue.
-    template <int COLUMNS>
-    struct Source {
-        const Sums<COLUMNS>& sums;
-        f32 (&states)[Config::STATES + 1][ROWS];
-        i64 inputs[1];
-        f32 operand[ROWS][COLUMNS / 4], rescale[ROWS];
-
-        TILE_DEVICE Sums<COLUMNS> multiply() const { return sums; }
-    };
-
     const Arguments& args;
     SlabBlock<Config> slab{shuffle_word(thread_index() / Config::LANES, 0)};
 
@@ -105,20 +104,15 @@ struct ChainMultistage {
             sync_block();
         }
 
-        typename Config::template Feeder<SlabBlock<Config>> feeder(args, slab);
-        typename Config::template UnmaskedFeeder<SlabBlock<Config>> unmasked(args, slab);
-        typename decltype(feeder)::Item feeder_values;
-        typename decltype(unmasked)::Item unmasked_values;
-        feeder.begin(feeder_values), unmasked.begin(unmasked_values);
-        f32 states[Config::STATES + 1][ROWS];
-        TILE_UNROLL for (int n = 0; n < ROWS * Config::STATES; ++n) states[n / ROWS][n % ROWS] = Config::initial_state(n / ROWS);
+        Feeding<Config, SlabBlock<Config>> feeding(args, slab);
+        feeding.begin();
         Sums<ValueTile::EXTENT> sums;
         LongSums<Config, ValueTile::EXTENT / 16 * UNIT_SUMS> long_sums;
 
         KeyBlocks<Config, Arguments> blocks(args, item);
         KeyBlock block{KeyBlock::NONE};
         _Pragma("unroll 1") for (u32 stage = 0, summed = 0;; stage = STAGE_BYTES - stage) {
-            const KeyBlock following{blocks.next()};
+            const KeyBlock following{blocks.next([](u32) {})};
             LineCopies<Config, KeyTile> keys;
             LineCopies<Config, ValueTile> values;
             const u32 other = STAGE_BYTES - stage;
@@ -128,21 +122,17 @@ struct ChainMultistage {
                 Vendor::commit();
             }
 
-            if (block.word != KeyBlock::NONE && slab.first_row < args.rows) {
+            if (!block.has(KeyBlock::HIDDEN, slab.warp / 4) && slab.first_row < args.rows) {
                 Sums<Config::KEYS> scores;
                 TILE_UNROLL for (int slice = 0; slice < SCORE_SLICES; ++slice) {
                     if constexpr (!Config::HOLDS_QUERIES) load_queries(queries[slice], slice);
                     scores.template add<KeyTile>(queries[slice], stage, slice);
                 }
-                Source<Config::KEYS> source{scores, states, {args.keys}};
                 slab.first_column = block.number() * Config::KEYS;
-                if (block.has(KeyBlock::MASKED)) feeder.tile(feeder_values, source);
-                else unmasked.tile(unmasked_values, source);
-                if (long_sums.carry_on(sums.value, source.rescale, summed)) sums = {}, summed = 0;
-                ++summed;
-
                 u32 operand[Config::KEYS / SLICE][4];
-                round_operand<Config>(source.operand, operand);
+                feeding.take(block.has(KeyBlock::MASKED, slab.warp / 4), scores, operand, [&](const auto& by) { long_sums.rescale(sums.value, by); });
+                if (long_sums.carry_on(sums.value, summed)) sums = {}, summed = 0;
+                ++summed;
                 TILE_UNROLL for (int slice = 0; slice < Config::KEYS / SLICE; ++slice) {
                     const u32* words = operand[slice];
                     sums.template add<ValueTile>({{words[0], words[1], words[2], words[3]}}, stage + KeyTile::BYTES, slice);
@@ -157,9 +147,10 @@ struct ChainMultistage {
         }
 
         long_sums.add_to(sums.value);
-        Source<ValueTile::EXTENT> source{sums, states};
+        Finished<Config, Sums<ValueTile::EXTENT>> finished{sums};
+        feeding.finish(finished.states);
         slab.first_column = 0;
-        run_once<Config::template Epilogue>(args, slab, source);
+        run_once<Config::template Epilogue>(args, slab, finished);
     }
 
     TILE_DEVICE void copy_queries(const SlabItem<Config>& item) const {
@@ -188,6 +179,9 @@ struct ChainMultistage {
         const auto* first = Operand::data(args, Point<0, 0>{item.batch});
         const i32 first_key = block.number() * Config::KEYS;
         if constexpr (BY_KEY) {
+            const i64 stride = Operand::stride(args);
+            const bool is_whole = first_key + Config::KEYS <= i32(args.keys) && 2 * Operand::length(args) == Copies::LINE_BYTES;
+            if (!INTERLEAVES && !Operand::HAS_LINES && is_whole) return copies.start_whole(tile, first + first_key * stride, 2 * stride);
             copies.start(tile, first, 2 * Operand::length(args), [&](u32 line) {
                 const u32 key = INTERLEAVES ? (line & ~28) | (line & 12) << 1 | (line & 16) >> 2 : line;
                 return line_offset<Operand>(args, item.batch, first_key + key);

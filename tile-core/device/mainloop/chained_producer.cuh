@@ -1,68 +1,95 @@
-// The warp that picks a chain's work items and their blocks of keys, and keeps the rings full.
+// The warp that picks a chain's work items and their blocks of keys, and the three that keep one ring full each.
 #pragma once
 #include "mainloop/chained_layout.cuh"
 #include "pipeline/key_lines.cuh"
+#include "ptx/launch.cuh"
 
 namespace tile {
+
+enum class Role { SCHEDULER, QUERIES, KEYS, VALUES };
 
 template <class Config, class Arguments>
 struct ChainProducer {
     using Shared = ChainLayout<Config>;
     const Arguments& args;
+    const Role role;
+    typename Shared::Queue queue;
     typename Shared::QueryStages queries;
     typename Shared::KeyStages keys;
     typename Shared::ValueStages values;
-    // A block's values are multiplied a step after its keys, so they are loaded after the next block's keys.
-    SlabItem<Config> item, item_of_values;
-    KeyBlock awaiting_values{KeyBlock::NONE};
+    SlabItem<Config> item;
 
     TILE_DEVICE void run() {
-        // The first step has no block before it. Its second product takes an empty stage, and the sums are dropped.
-        if (Config::Values::HAS_LINES) mbarrier_arrive(values.full());
-        if (elect_one()) mbarrier_arrive(values.full());
-        values.advance();
+        wait_for_earlier_launches();
+        if (role == Role::SCHEDULER) schedule();
+        else load_all();
+    }
 
-        for (u32 turn = 0;; ++turn) {
-            const u32 number = item_number(turn);
-            const bool is_past_end = number >= args.order.tiling.items;
-            if (is_past_end || Config::QUERY_STAGES == 1) load_values();
-            if (is_past_end) break;
+    TILE_DEVICE void schedule() {
+        _Pragma("unroll 1") for (u32 number = block_index(); number < args.order.tiling.items; number = item_after(number)) {
             item.find(args.order, number);
-            load_queries(number);
-
             KeyBlocks<Config, Arguments> blocks(args, item);
-            // An item whose keys are all hidden still takes one block, and so sums to nothing in the usual way.
-            KeyBlock block{item.part * KeyBlock::FLAGS | KeyBlock::MASKED | KeyBlock::MOVED_KEYS | KeyBlock::MOVED_VALUES};
+            // An item whose keys are all hidden still takes one block, which is not loaded.
+            KeyBlock block{KeyBlock::TEAMS * KeyBlock::HIDDEN};
             _Pragma("unroll 1") for (bool is_first = true;; is_first = false) {
-                const u32 following = blocks.next();
-                if (following == KeyBlock::NONE) block.word |= KeyBlock::LAST;
-                if (following == KeyBlock::NONE || !is_first) load_keys(block);
+                const u32 following = blocks.next([&](u32 block) { fetch_lines(block); });
                 if (following == KeyBlock::NONE) break;
+                if (!is_first) enqueue(number, block.word);
                 block.word = following;
             }
+            enqueue(number, block.word | KeyBlock::LAST);
         }
-        queries.wait_until_empty();
-        if (elect_one()) Shared::item_note(queries.index) = KeyBlock::NONE, mbarrier_arrive(queries.full());
-        // A thread must outlive its own copies.
-        if constexpr (Config::Keys::HAS_LINES || Config::Values::HAS_LINES) values.drain();
+        enqueue(KeyBlock::NONE, KeyBlock::NONE);
+    }
+
+    // Brings the table of a block's gathered keys to L1. Their loader would wait longer for it than it takes over the block.
+    TILE_DEVICE void fetch_lines(u32 block) const {
+        if constexpr (!Config::Keys::HAS_MAP) opaque(line_offset<typename Config::Keys>(args, item.batch, block * Config::KEYS));
     }
 
     // Where items differ in length, a block takes the next that is left.
-    TILE_DEVICE u32 item_number(u32 turn) const {
+    TILE_DEVICE u32 item_after(u32 number) const {
         if constexpr (Config::HAS_COUNTER) {
-            if (turn > 0 && args.takes_tickets) return block_count() + shuffle_word(thread_index() == 0 ? take_ticket(Config::counter(args)) : 0, 0);
+            if (args.takes_tickets) number = shuffle_word(thread_index() == 0 ? take_ticket(Config::counter(args)) : 0, 0);
         }
-        return turn * block_count() + block_index();
+        return number + block_count();
     }
 
-    TILE_DEVICE void load_queries(u32 number) {
+    TILE_DEVICE void enqueue(u32 number, u32 block) {
+        queue.wait_until_empty();
+        if (elect_one()) Shared::queued_item(queue.index) = number, Shared::queued_block(queue.index) = block, mbarrier_arrive(queue.full());
+        sync_warp();
+        queue.advance();
+    }
+
+    TILE_DEVICE void load_all() {
+        _Pragma("unroll 1") for (KeyBlock block{KeyBlock::LAST};; sync_warp()) {
+            const bool starts_item = block.has(KeyBlock::LAST);
+            queue.wait_until_full();
+            const u32 number = shuffle_word(Shared::queued_item(queue.index), 0);
+            block.word = shuffle_word(Shared::queued_block(queue.index), 0);
+            queue.release(queue.empty(), thread_index() % 32);
+            queue.advance();
+            if (number == KeyBlock::NONE) break;
+            if (starts_item) item.find(args.order, number);
+            if (role == Role::KEYS) load<typename Config::Keys, typename Shared::KeyRing>(keys, block, KeyBlock::MOVED_KEYS);
+            else if (role == Role::VALUES) load<typename Config::Values, typename Shared::ValueRing>(values, block, KeyBlock::MOVED_VALUES);
+            else if (starts_item) load_queries(number, !block.has(KeyBlock::LAST) || !block.is_unused());
+        }
+        if (role == Role::QUERIES) load_queries(KeyBlock::NONE, false);
+        // A thread must outlive its own copies.
+        if (Config::Keys::HAS_LINES && role == Role::KEYS) keys.drain();
+        if (Config::Values::HAS_LINES && role == Role::VALUES) values.drain();
+    }
+
+    TILE_DEVICE void load_queries(u32 number, bool are_used) {
         queries.wait_until_empty();
         if (elect_one()) {
             // What lies in the slabs past the last row only reaches padding.
             SlabItem<Config> own = item;
-            const u32 count = smaller(args.slabs - item.first_slab, ITEM_SLABS);
+            const u32 count = are_used ? smaller<u32>(args.slabs - item.first_slab, Config::SLABS) : 0;
             Shared::item_note(queries.index) = number;
-            mbarrier_arrive_expecting(queries.full(), count * (Shared::QUERY_BYTES / ITEM_SLABS));
+            mbarrier_arrive_expecting(queries.full(), count * (Shared::QUERY_BYTES / Config::SLABS));
             _Pragma("unroll 1") for (u32 slab = 0; slab < count; ++slab) {
                 const i32 row = own.enter(args.order, slab);
                 const auto tensor = Config::queries(args);
@@ -75,48 +102,41 @@ struct ChainProducer {
         queries.advance();
     }
 
-    TILE_DEVICE void load_keys(KeyBlock block) {
-        const OperandLines lines{i32(block.number() * Config::KEYS), 0, item.batch};
-        const auto note = [&] { Shared::block_note(keys.index) = block.word; };
-        load<typename Config::Keys, typename Shared::KeyRing, Shared::SCORE_PANELS>(keys, block, KeyBlock::MOVED_KEYS, lines, 0, note);
-        load_values();
-        awaiting_values = block, item_of_values = item;
+    // Calls `move(map, corner, offset)` for each box of a block of keys or of values.
+    template <class Operand, class Move>
+    TILE_DEVICE void for_boxes(u32 number, Move move) const {
+        constexpr bool ARE_KEYS = same_type<Operand, typename Config::Keys>;
+        constexpr int PANELS = ARE_KEYS ? Shared::SCORE_PANELS : Shared::SUM_PANELS;
+        const OperandLines lines{ARE_KEYS ? i32(number * Config::KEYS) : 0, 0, item.batch};
+        TILE_UNROLL for (int panel = 0; panel < PANELS; ++panel) {
+            const auto in_panel = [&](const TensorMap* map, auto corner, u32 offset) { move(map, corner, panel * Operand::Tile::BYTES + offset); };
+            const auto parts = [&](auto part) { part(0, Operand::tensor(args)); };
+            for_own_boxes<typename Operand::Tile, 64, 1>(parts, 0, lines, ARE_KEYS ? panel : number * PANELS + panel, in_panel);
+        }
     }
 
-    TILE_DEVICE void load_values() {
-        const KeyBlock block = awaiting_values;
-        if (block.word == KeyBlock::NONE) return;
-        constexpr int PANELS = Shared::SUM_PANELS;
-        const OperandLines lines{0, 0, item_of_values.batch};
-        load<typename Config::Values, typename Shared::ValueRing, PANELS>(values, block, KeyBlock::MOVED_VALUES, lines, block.number() * PANELS, [] {});
-        awaiting_values.word = KeyBlock::NONE;
-    }
-
-    // Fills the next stage of a ring, by TMA unless the block has the flag `moved`. One thread calls `note` beforehand.
-    template <class Operand, class Ring, int PANELS, class Stages, class Note>
-    TILE_DEVICE void load(Stages& stage, KeyBlock block, u32 moved, OperandLines lines, u32 first_panel, Note note) {
-        using Tile = typename Ring::Tile;
+    // Fills the next stage of a ring, by TMA unless the block has the flag `moved`.
+    template <class Operand, class Ring, class Stages>
+    TILE_DEVICE void load(Stages& stage, KeyBlock block, u32 moved) {
+        constexpr bool ARE_KEYS = same_type<Operand, typename Config::Keys>;
         const u32 address = Ring::address(stage.index);
-        const bool by_lines = Operand::HAS_LINES && (!Operand::HAS_MAP || block.has(moved));
+        const bool by_lines = Operand::HAS_LINES && !block.is_unused() && (!Operand::HAS_MAP || block.has(moved));
+        const bool by_tma = !by_lines && !block.is_unused();
         if constexpr (Operand::HAS_LINES) {
             if (by_lines) {
                 KeyLines<Operand, Config::KEYS> picked;
-                picked.find(args, lines.batch, block.number());
+                picked.find(args, item.batch, block.number());
                 stage.wait_until_empty();
                 picked.copy(args, address);
             }
         }
         if (!by_lines) stage.wait_until_empty();
         if (elect_one()) {
-            note();
-            mbarrier_arrive_expecting(stage.full(), by_lines ? 0 : PANELS * Tile::BYTES);
+            if (ARE_KEYS) Shared::block_note(stage.index) = block.word;
+            mbarrier_arrive_expecting(stage.full(), !by_tma ? 0 : ARE_KEYS ? Shared::KEY_BYTES : Shared::VALUE_BYTES);
             if constexpr (Operand::HAS_MAP) {
-                TILE_UNROLL for (int panel = 0; panel < PANELS; ++panel) {
-                    const auto move = [&](const TensorMap* map, auto corner, u32 offset) {
-                        tma_load(map, corner, address + panel * Tile::BYTES + offset, stage.full(), false);
-                    };
-                    if (!by_lines) for_own_boxes<Tile, 64, 1>([&](auto part) { part(0, Operand::tensor(args)); }, 0, lines, first_panel + panel, move);
-                }
+                const auto move = [&](const TensorMap* map, auto corner, u32 offset) { tma_load(map, corner, address + offset, stage.full(), false); };
+                if (by_tma) for_boxes<Operand>(block.number(), move);
             }
         }
         if constexpr (Operand::HAS_LINES) arrive_after_copies(stage.full());

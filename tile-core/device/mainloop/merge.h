@@ -22,7 +22,7 @@ struct MergeBlock : GridBlock<Shape> {
 
     TILE_DEVICE Merged multiply() {
         TILE_UNROLL for (int n = 0; n < Config::STATES; ++n) states[n][0] = Config::initial_state(n);
-        _Pragma("unroll 8") for (; part < args.parts; ++part) run_once<Config::template Merging>(args, *this, *this);
+        _Pragma("unroll 16") for (; part < args.parts; ++part) run_once<Config::template Merging>(args, *this, *this);
         return {sums[0]};
     }
 };

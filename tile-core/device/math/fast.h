@@ -56,10 +56,15 @@ TILE_DEVICE f32 recip(f32 x) {
     return flushing_recip(x * scale) * scale;
 }
 
-// The hardware's tanh keeps only 11 bits.
+// The hardware's tanh promises only 11 bits. Hopper's was tried on every f32, and keeps 16.4.
 TILE_DEVICE f32 tanh(f32 x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
     const f32 far = math::mul_add(flushing_recip(exp2(x * 2.885390082f) + 1), -2, 1);
     return math::abs(x) < NEAR_ZERO ? x * math::polynomial(x * x, 1, -1.0 / 3) : far;
+#endif
 }
 
 // A minimax fit of log2(erfc(a)) / a, within 2⁻²⁰ of erf. It keeps falling, so large arguments need no clamp.

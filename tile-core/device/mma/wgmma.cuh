@@ -46,7 +46,7 @@ struct Wgmma {
 
     // The descriptors of a stage's tiles, as this warpgroup sees them.
     struct Operands {
-        u64 a, b;
+        Descriptor a, b;
     };
 
     // This lane's metadata of a sparse A, from the first or the second `half` of what a stage holds for its warp.

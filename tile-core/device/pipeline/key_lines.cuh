@@ -38,7 +38,10 @@ struct KeyLines {
             const u32 base = stage + (Tile::K_MAJOR ? eight * SPAN : eight / 64 * Tile::BYTES + eight % 64 * SPAN);
             TILE_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
                 const u32 to = base + byte(pass) / SPAN * PIECE_STRIDE + line + (byte(pass) % SPAN ^ line / 128 % (SPAN / 16) * 16);
-                if (byte(pass) < Operand::LINE_BYTES) copy_async<16>(to, starts[pass] + (offset < 0 ? 0 : offset), offset < 0 ? 0 : sizes[pass]);
+                const u8* from = starts[pass] + (offset < 0 ? 0 : offset);
+                if (byte(pass) >= Operand::LINE_BYTES) continue;
+                if constexpr (Operand::HAS_WHOLE_VECTORS) copy_async_if(offset >= 0 && sizes[pass] > 0, to, from);
+                else copy_async<16>(to, from, offset < 0 ? 0 : sizes[pass]);
             }
         }
     }

@@ -18,7 +18,7 @@ struct OperandTile {
     TILE_DEVICE static u32 arriving(i32 lines) { return TRIMMED ? PARTS * (lines < 0 ? 0 : smaller(lines, EXTENT)) * LINE_BYTES : VALUE_BYTES; }
 
     // The descriptor of the tile at `address`.
-    TILE_DEVICE static u64 descriptor(u32 address) {
+    TILE_DEVICE static Descriptor descriptor(u32 address) {
         if constexpr (K_MAJOR) return wgmma_descriptor<LINE_BYTES>(address, 16, 8 * LINE_BYTES);
         else return wgmma_descriptor<2 * BOX>(address, BOX * 128, 8 * 2 * BOX);
     }

@@ -15,6 +15,12 @@ TILE_DEVICE void copy_async(u32 to, const void* from, u32 source_bytes) {
     else TILE_COPY("ca");
 }
 
+// Copies 16 bytes, or writes zeros, in a few instructions where a size that may change takes fifteen.
+TILE_DEVICE void copy_async_if(bool reads, u32 to, const void* from) {
+    asm volatile("{ .reg .pred zeros; setp.eq.u32 zeros, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, zeros; }"
+                 ::"r"(to), "l"(from), "r"(u32(reads)) : "memory");
+}
+
 // Arrives at an mbarrier, whose count includes it, once this thread's copies so far have landed.
 TILE_DEVICE void arrive_after_copies(u32 barrier) {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");

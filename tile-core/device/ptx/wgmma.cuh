@@ -9,13 +9,20 @@
 
 namespace tile {
 
+// Where wgmma finds an operand in shared memory. Moving along it changes only the low word, and so takes one addition.
+struct Descriptor {
+    u32 low, high;
+
+    TILE_DEVICE u64 operator+(u32 vectors) const { return u64(high) << 32 | (low + vectors); }
+};
+
 // Describes an operand in shared memory, swizzled over `SWIZZLE` bytes. `leading` is the distance between swizzle
 // spans along M or N, and `stride` that between groups of eight spans.
 template <u32 SWIZZLE>
-TILE_DEVICE u64 wgmma_descriptor(u32 address, u32 leading, u32 stride) {
+TILE_DEVICE Descriptor wgmma_descriptor(u32 address, u32 leading, u32 stride) {
     constexpr u32 MODE = SWIZZLE == 128 ? 1 : SWIZZLE == 64 ? 2 : 3;
     // In a cluster, the high bits of an address name its block.
-    return u64(MODE << 30 | stride / 16) << 32 | leading / 16 << 16 | address % (1 << 18) / 16;
+    return {leading / 16 << 16 | address % (1 << 18) / 16, MODE << 30 | stride / 16};
 }
 
 // Has the compiler finish computing these registers here. Nothing may write what a wgmma reads once its fence is past.

@@ -1,4 +1,4 @@
-// Which rows a work item of a chain has. A *slab* is one warp's 16 rows of one batch entry, and an item is eight slabs.
+// Which rows a work item of a chain has. A *slab* is one warp's 16 rows of one batch entry, and an item has `Config::SLABS`.
 //
 // Where the entries of one batch dimension multiply the same keys, that dimension is *packed*: an item takes the same
 // slab of each such entry before it takes the next slab, so that they share their loads.
@@ -7,7 +7,7 @@
 
 namespace tile {
 
-constexpr u32 SLAB_ROWS = 16, ITEM_SLABS = 8;
+constexpr u32 SLAB_ROWS = 16;
 
 // Items are tiled by their rows, and by their entries with the parts of a split innermost.
 struct SlabOrder {
@@ -24,10 +24,14 @@ struct SlabItem {
         const Item<0> item = order.tiling.item(number);
         // Under a causal mask the last rows take longest, so they go first in every band.
         const bool is_reversed = order.tiling.band_width.quotient(item.column) % 2;
-        first_slab = ITEM_SLABS * (is_reversed ? item.row : order.tiling.band_length - 1 - item.row);
+        first_slab = Config::SLABS * (is_reversed ? item.row : order.tiling.band_length - 1 - item.row);
         u32 entry = item.column;
         part = Config::SPLITS ? order.parts.take(entry) : 0;
-        TILE_UNROLL for (int d = Config::BATCH_RANK - 1; d >= 0; --d) batch[d] = d == Config::PACKED ? 0 : order.batch[d].take(entry);
+        // Entries that read the same matrices in the feeder run together, and so find them in L2.
+        TILE_UNROLL for (int n = 5; n >= 0; --n) {
+            const int d = n % 3, has_own_matrices = Config::MATRIX_DIMENSIONS >> d & 1;
+            if (d < Config::BATCH_RANK && has_own_matrices != n / 3) batch[d] = d == Config::PACKED ? 0 : order.batch[d].take(entry);
+        }
     }
 
     // Moves to the batch entry of one of the item's slabs, and returns that slab's first row.

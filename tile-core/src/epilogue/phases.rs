@@ -49,6 +49,8 @@ pub struct Phases<'a> {
     pub coverage: Coverage,
     /// Whether some tile may reach past the last column. Clearing it saves a reduction the masking of padding.
     pub pads_columns: bool,
+    /// Whether a sum is of all the threads that hold a row. Otherwise each has its own, for its main loop to add up.
+    pub merges_sums: bool,
     /// The expression for the number of columns, if the program is not the launch's own.
     pub column_end: &'static str,
     /// Whether each value is computed from a link, and so only once the tile's products are.
@@ -81,6 +83,7 @@ impl<'a> Phases<'a> {
             layout,
             coverage,
             pads_columns: true,
+            merges_sums: true,
             column_end: "args.columns",
             is_linked: program
                 .computed_from(|id| matches!(&program[id].op, ValueOp::Load(load) if load.link().is_some())),

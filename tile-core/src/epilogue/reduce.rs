@@ -255,7 +255,7 @@ impl Phases<'_> {
                 bytes += self.exchanged_bytes(id);
                 if self.reduce(id).over == Over::Rows {
                     self.emit_column_partials(id, builder, &mut reads);
-                } else {
+                } else if self.merges_sums || self.reduce(id).kind != Reduction::Sum {
                     self.emit_merge(id, code, &mut reads);
                 }
             }

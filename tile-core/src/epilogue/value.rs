@@ -33,6 +33,7 @@ fn register(link: Link) -> String {
         Link::Operand => "source.operand[i][j]".into(),
         Link::Rescale => "source.rescale[i]".into(),
         Link::State(position) => format!("source.states[{position}][i]"),
+        Link::Unsettled => "source.unsettled[i]".into(),
         Link::Sums => "source.sums[i][j]".into(),
         Link::Input(position) => format!("source.inputs[{position}]"),
         Link::Output(position) => format!("source.outputs[{position}]"),
@@ -81,6 +82,21 @@ impl Phases<'_> {
         domain.rows.max(domain.columns) < 1 << 30 && matches!(coordinate.source, Source::Row | Source::Column)
     }
 
+    /// The expression for `id`, if it is the `f32` of `from`, and that is a row's position less a column's or the reverse.
+    /// It adds a constant to what the thread's first element has, so the compiler sees which elements are equal.
+    fn float_distance(&self, id: ValueId, from: ValueId) -> Option<String> {
+        let (program, domain) = (self.program, &self.program.domain);
+        let ValueOp::Map(ScalarOp::Sub, _, terms) = &program[from].op else { return None };
+        let parts = |id: ValueId| match &program[id].op {
+            ValueOp::Coordinate(at) if *at == Source::Row.into() => Some(("row", "Rows::offset(i)")),
+            ValueOp::Coordinate(at) if *at == Source::Column.into() => Some(("column", "Columns::offset(j)")),
+            _ => None,
+        };
+        let ((a, a_offset), (b, b_offset)) = (parts(terms[0])?, parts(terms[1])?);
+        let is_exact = program[id].element == ElementType::F32 && domain.rows.max(domain.columns) < 1 << 24;
+        is_exact.then(|| format!("(void({}), f32(i32({a}) - i32({b})) + f32({a_offset} - {b_offset}))", self.at(from)))
+    }
+
     /// The expression that computes a value from its operands.
     pub(super) fn expression(&self, id: ValueId, builder: &mut KernelBuilder) -> String {
         let span = self.spans[id.0];
@@ -96,6 +112,7 @@ impl Phases<'_> {
             ValueOp::Map(ScalarOp::Sub, _, operands) if operands.iter().all(|&id| self.is_short_position(id)) => {
                 format!("i64(i32({}) - i32({}))", self.at(operands[0]), self.at(operands[1]))
             }
+            ValueOp::Map(ScalarOp::Cast, _, from) if let Some(distance) = self.float_distance(id, from[0]) => distance,
             ValueOp::Coordinate(coordinate) => self.coordinate(coordinate),
             ValueOp::Load(Access { buffer: Buffer::Link(link), .. }) => register(*link),
             ValueOp::Load(access) => {

@@ -51,6 +51,7 @@ impl Selector<'_> {
                 return Ok(None);
             }
             pin = Pin {
+                rows: own.rows.or(pin.rows),
                 keys: own.keys.or(pin.keys),
                 stages: own.stages.or(pin.stages),
                 splits: own.splits.or(pin.splits),

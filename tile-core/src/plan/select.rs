@@ -111,9 +111,9 @@ impl Selector<'_> {
             return Ok(programs);
         }
         let pipeline = self.pin(program)?.unwrap_or_default();
-        if pipeline.keys.is_some() {
-            let rule = "`keys` is for two products that a loop can chain: of f16 or bf16, with heads of at most 256, and \
-                        with registers and shared memory enough for these keys and stages";
+        if pipeline.is_for_chain() {
+            let rule = "`rows` and `keys` are for two products that a loop can chain: of f16 or bf16, with heads of at most \
+                        256, and with registers and shared memory enough for that tile and its stages";
             return Err(Violation::new(Key::Keys, rule, &[]).into());
         }
         if program.accumulators.is_empty() {

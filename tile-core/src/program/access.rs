@@ -25,6 +25,8 @@ pub enum Link {
     Rescale,
     /// For each row, the result so far of the reduction at this position.
     State(usize),
+    /// For each row, whether a lazy softmax must look at its maximum again.
+    Unsettled,
     /// The sums so far, where the parts of a split are merged.
     Sums,
     /// An `i64` that is given to a program which runs at one point.
@@ -147,6 +149,7 @@ impl From<Link> for Access {
         let (element, sources) = match link {
             Link::Operand | Link::Sums => (ElementType::F32, &[Source::Row, Source::Column][..]),
             Link::Rescale | Link::State(_) => (ElementType::F32, &[Source::Row][..]),
+            Link::Unsettled => (ElementType::Bool, &[Source::Row][..]),
             Link::Input(_) | Link::Output(_) => (ElementType::I64, &[][..]),
         };
         let terms = sources.iter().map(|&source| Term { coordinate: source.into(), stride: 0 }).collect();

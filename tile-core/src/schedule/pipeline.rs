@@ -14,7 +14,9 @@ pub struct Pipeline {
     pub mma: Option<Selection>,
     /// The rows, columns and depth of a block's tile. The depth is 0 where there is no product.
     pub tile: Option<[u32; 3]>,
-    /// The keys in a block of two chained products, such as attention's. With this, they must run as one launch.
+    /// The rows in a work item of two chained products, such as attention's. With this, they must run as one launch.
+    pub rows: Option<u32>,
+    /// The keys in a block of two chained products. With this, too, they must run as one launch.
     pub keys: Option<u32>,
     /// The operand tiles that are in flight at once.
     pub stages: Option<u32>,
@@ -67,6 +69,7 @@ impl Pipeline {
             target: None,
             mma: None,
             tile: None,
+            rows: None,
             keys: None,
             stages: None,
             cluster: None,
@@ -90,6 +93,11 @@ impl Pipeline {
     /// Fixes the tile.
     pub const fn tile(self, tile: [u32; 3]) -> Self {
         Self { tile: Some(tile), ..self }
+    }
+
+    /// Fixes that two products are chained, in work items of so many rows.
+    pub const fn rows(self, rows: u32) -> Self {
+        Self { rows: Some(rows), ..self }
     }
 
     /// Fixes that two products are chained, in blocks of so many keys.
@@ -191,8 +199,10 @@ impl Pipeline {
         }
         match self.target {
             Some(Target::Cpu) => Err(Violation::new(Key::Target, "the CPU has no schedule to pin", &[])),
-            Some(target) if self.keys.is_some() => chained::check_pipeline(self, target),
-            None if self.keys.is_some() => Err(Violation::new(Key::Keys, "`keys` needs a target before it", &[])),
+            Some(target) if self.is_for_chain() => chained::check_pipeline(self, target),
+            None if self.is_for_chain() => {
+                Err(Violation::new(Key::Target, "`rows` and `keys` need a target before them", &[]))
+            }
             _ if !has_product => self.check_without_product(),
             Some(Target::Sm90) => hopper::check_pipeline(self, is_dense),
             target => {
@@ -203,6 +213,10 @@ impl Pipeline {
                 if let Some(target) = target { multistage::check_pipeline(self, target) } else { Ok(()) }
             }
         }
+    }
+
+    pub(crate) const fn is_for_chain(&self) -> bool {
+        self.rows.is_some() || self.keys.is_some()
     }
 
     /// Checks a pipeline that pins a transpose or an iterator.

@@ -24,6 +24,11 @@ inline u32 ballot(bool vote) {
     for (u32 bit = 1; bit < 32; bit *= 2) lanes |= shuffle_word(lanes, thread_index() % 32 ^ bit);
     return lanes;
 }
+// A shuffle wraps at the warp's width, so this serves 32 lanes and 64.
+inline bool any_lane(bool vote) {
+    for (u32 bit = 1; bit < 64; bit *= 2) vote |= shuffle_word(vote, thread_index() ^ bit);
+    return vote;
+}
 inline u32 lowest_lane(u32 lanes) { return __builtin_ctz(lanes); }
 // One thread runs at a time.
 inline u32 take_ticket(u32* counter) { return (*counter)++; }
@@ -39,6 +44,7 @@ void store_matrices(const u32 (&words)[4], u32 address) { emulator::stmatrix(wor
 
 template <int BYTES>
 void copy_async(u32 to, const void* from, u32 source_bytes) { emulator::copy_async(to, from, BYTES, source_bytes); }
+inline void copy_async_if(bool reads, u32 to, const void* from) { copy_async<16>(to, from, reads ? 16 : 0); }
 using emulator::commit_copies;
 template <int PENDING>
 void wait_for_copies() { emulator::wait_for_copies(PENDING); }

@@ -151,7 +151,8 @@ fn random_chain_pipeline(target: Target, random: &mut Random) -> Pipeline {
     }
     let mut any = |choices: &[u32]| choices.choose(&mut random.0).copied().filter(|&choice| choice > 0);
     let mut pipeline = Pipeline::on(target);
-    pipeline.keys = any(&[0, 32, 64, 64, 128, 192]);
+    pipeline.rows = any(&[0, 128, 192, 192]).filter(|_| target == Target::Sm90);
+    pipeline.keys = any(&[0, 0, 32, 64, 64, 128]);
     pipeline.stages = any(&[0, 0, 2, 3]).filter(|_| target == Target::Sm90);
     pipeline.splits = any(&[0, 1, 2, 3, 7]);
     pipeline

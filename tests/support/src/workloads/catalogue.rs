@@ -78,6 +78,10 @@ fn kind(name: &str, types: &str) -> Option<Kind> {
             use attention::kernels;
             kind!(mlp<bf16>, &["M", "K", "N"])
         }
+        ("lora", "r16") => {
+            use attention::kernels;
+            kind!(low_rank<bf16>, PRODUCT)
+        }
         (_, "bfloat16") => {
             use super::epilogues::{kernels, references};
             match name {
@@ -140,6 +144,7 @@ impl Workload {
             let fill = match parameter.name.as_str() {
                 "target" => Fill::Indices(extents[1]),
                 "up" if kind_name == "mlp" => Fill::Normal { fan_in: extents[1], pruned: false },
+                "widen" => Fill::Normal { fan_in: layout.shape[1], pruned: false },
                 "down" => Fill::Normal { fan_in: extents[2], pruned: false },
                 "keep" => Fill::Indices(DROPOUT_PERIOD),
                 "rows" => Fill::Indices(extents[0]),
@@ -166,7 +171,7 @@ impl Workload {
             ElementType::F8E4M3 if kind_name.ends_with("_fast") => 1e-1,
             ElementType::F8E4M3 => 1e-2,
             // Its hidden values are rounded to 16 bits.
-            _ if kind_name == "mlp" => 2e-2,
+            _ if kind_name == "mlp" || *types == "r16" => 2e-2,
             _ if axes.contains(&"K") || matches!(kind_name, "rmsnorm" | "softmax") => 1e-3,
             _ => 0.0,
         };

@@ -77,6 +77,11 @@ pub fn mlp(inputs: &[Source], sample: Sample) -> Vec<Expected> {
     rows(row, [zip(&inputs[3].times(&hidden, 0..inputs[3].rows()), &inputs[4].row(0), |z, bias| z + bias)])
 }
 
+pub fn low_rank(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let [(row, base), (_, narrow)] = [1, 2].map(|weights| product(&inputs[0], &inputs[weights], sample));
+    rows(row, [zip(&base, &inputs[3].times(&narrow, 0..base.len()), |base, update| base + update)])
+}
+
 pub fn linear_gelu(inputs: &[Source], sample: Sample) -> Vec<Expected> {
     let (row, z) = product(&inputs[0], &inputs[1], sample);
     rows(row, [zip(&z, &inputs[2].row(0), |z, bias| 0.5 * (z + bias) * (1.0 + libm::erf((z + bias) / 2_f64.sqrt())))])

@@ -3,13 +3,15 @@
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
+use super::attention::kernels::FURTHER;
 use crate::Random;
 
 /// The suites that have targets to meet.
 pub const MAIN_SUITES: &[&str] =
     &["dense", "decode", "ragged", "fused", "epilogues", "sparse", "quantized", "grouped", "memory", "f32"];
 /// The suites of attention and other chained products, which run only when named.
-pub const CHAINED_SUITES: &[&str] = &["attention", "variants", "kv_decode", "chained"];
+pub const CHAINED_SUITES: &[&str] =
+    &["attention", "variants", "kv_decode", "chained", "spellings", "further_variants", "random_attention"];
 /// The suites of further shapes, which run only when named.
 pub const OTHER_SUITES: &[&str] =
     &["other", "other_memory", "other_rows", "random_aligned", "random_odd", "fresh_aligned", "fresh_odd"];
@@ -98,7 +100,16 @@ pub fn suite(name: &str) -> Option<Vec<String>> {
         "kv_decode" => {
             [kind("decode", "1x32768x32/8x128, 32x4096x32/8x128"), kind("paged", "32x8192x32/8x128")].concat()
         }
-        "chained" => kind("mlp", "262144x128x512"),
+        "chained" => [kind("mlp", "262144x128x512"), kind("lora", "4096x4096x4096 r16")].concat(),
+        "further_variants" => {
+            let kinds = ["causal"].into_iter().chain(FURTHER);
+            kinds.map(|kind| format!("{kind} 1x8192x32/8x128 window=2048")).collect()
+        }
+        "random_attention" => random_attention(14),
+        "spellings" => {
+            let ways = ["causal", "divided", "reciprocal", "divided_after", "logsumexp"];
+            ways.map(|way| format!("{way} 2x4096x32/8x128")).into()
+        }
         "other" => kind(
             "gemm",
             "256x256x256, 512x512x512, 768x768x3072, 1536x1536x1536, 3072x3072x3072, 6144x6144x6144, \
@@ -142,6 +153,18 @@ fn random_products(multiple: usize, seed: u64) -> Vec<String> {
     let mut extent = || (random.0.random_range(0.0..15.0_f64).exp2() as usize).next_multiple_of(multiple);
     let layouts = ["", " x_transposed", " w_transposed", " x_transposed w_transposed"].iter().cycle();
     layouts.take(100).map(|layout| format!("gemm {}x{}x{}{layout}", extent(), extent(), extent())).collect()
+}
+
+/// Forty shapes of attention, with the heads of real models and lengths drawn log-uniformly from 64 to 8,192.
+fn random_attention(seed: u64) -> Vec<String> {
+    let heads =
+        ["12/12x64", "16/16x64", "32/8x64", "32/32x80", "32/32x96", "32/8x128", "28/4x128", "40/40x128", "8/4x256"];
+    let random = &mut Random::new(seed).0;
+    let mut shape = |kind| {
+        let (keys, tokens) = (random.random_range(6.0..13.0_f64).exp2(), random.random_range(11.0..14.0_f64).exp2());
+        format!("{kind} {}x{}x{}", (tokens / keys).ceil(), keys.round(), heads.choose(random).unwrap_or(&heads[0]))
+    };
+    ["full", "causal"].into_iter().cycle().take(40).map(&mut shape).collect()
 }
 
 /// Products of every kind, in a seeded order, none of which is in another suite. There are about 130 for each round.

@@ -1,34 +1,83 @@
 //! How Hopper's loop divides shared memory and registers.
 
-use super::operands::{ITEM_ROWS, Operand, SLAB_ROWS};
+use super::operands::{Operand, SLAB_ROWS};
 use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
 use crate::loops::wgmma::operands::{Side, type_names};
-use crate::loops::wgmma::staging::Staging;
-use crate::program::{Access, Chain};
-use crate::schedule::chained::{HOPPER_KEYS, LEAST_STAGES, MAX_STAGES, Pin};
-use crate::schedule::hopper::BARRIER_BYTES;
+use crate::loops::wgmma::staging::{BOX_ROW_BYTES, Staging, mapped};
+use crate::program::{Access, Chain, Program, Source};
+use crate::schedule::chained::{HOPPER_KEYS, LEAST_STAGES, MAX_STAGES, Pin, ROWS};
+use crate::schedule::hopper::{BARRIER_BYTES, WGMMA_ROWS};
 use crate::target::Card;
 
 /// The K of one panel of a stage.
 pub const PANEL_DEPTH: u32 = 64;
-/// The registers of a consumer that may hold scores, the operand and sums.
-const FRAGMENT_REGISTERS: u32 = 192;
-/// The registers that may hold a feeder's tensors while the scores are awaited.
-const LOOKAHEAD_REGISTERS: u32 = 32;
+/// The registers that the warpgroups of a block have for each thread, in all.
+const REGISTERS: u32 = 512;
+/// Those that a consumer needs beside its scores, its operand and its sums.
+const SPARE_REGISTERS: u32 = 32;
+/// Unless memory is the limit, only this many stages are worth more than a second one of queries, or than wide stores.
+const ENOUGH_STAGES: u32 = 3;
+/// The most bytes for each score that come through shared memory.
+const MATRIX_BYTES: usize = 4;
+
+/// The rough sizes of a call.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Demand {
+    /// An item mostly waits for its keys and values.
+    FewRows,
+    /// Tall items would be much emptier than short ones.
+    ShortItems,
+    FewKeys,
+    Many,
+}
 
 pub struct Rings {
-    /// The keys of a block.
+    /// The rows of a work item, and the keys of a block.
+    pub rows: u32,
     pub keys: u32,
+    /// Those of each producer thread, and of each consumer thread.
+    pub registers: [u32; 2],
     /// The stages of the queries' ring, and of each of the other two.
     pub query_stages: u32,
     pub stages: u32,
     /// How each [`Operand`] lies.
     pub sides: [Side; 3],
-    /// Whether a feeder's tensors are loaded before its scores are awaited.
-    pub looks_ahead: bool,
+    pub matrices: Matrices,
     pub staging: Staging,
     pub shared_bytes: u32,
+}
+
+/// The feeder's tensors with a value for each score, such as a bias, that each warp asks TMA for.
+#[derive(Clone)]
+pub struct Matrices {
+    pub loads: Vec<Access>,
+    /// The keys of a box.
+    pub width: u32,
+}
+
+impl Matrices {
+    fn of(feeder: &Program) -> Self {
+        let (mut loads, mut bytes) = (Vec::new(), 0);
+        for load in feeder.loads().filter(|load| load.link().is_none() && load.depends_on(Source::Row)) {
+            if mapped(load, &feeder.domain, None, 1).is_some() && bytes + load.element.bytes() <= MATRIX_BYTES {
+                bytes += load.element.bytes();
+                loads.push(load.clone());
+            }
+        }
+        Self { loads, width: BOX_ROW_BYTES / bytes.next_power_of_two().max(2) as u32 }
+    }
+
+    /// Where one of them starts in a warp's shared memory, for blocks of so many `keys`.
+    pub fn offset(&self, load: &Access, keys: u32) -> u32 {
+        let earlier = self.loads.iter().take_while(|&known| known != load);
+        SLAB_ROWS * keys * earlier.map(|load| load.element.bytes() as u32).sum::<u32>()
+    }
+
+    /// What a warp has for them all.
+    pub fn bytes(&self, keys: u32) -> u32 {
+        SLAB_ROWS * keys * self.loads.iter().map(|load| load.element.bytes() as u32).sum::<u32>()
+    }
 }
 
 /// Where one warp has the sums of an NVIDIA instruction that is this wide.
@@ -41,46 +90,74 @@ pub fn layout(columns: u32) -> Layout {
 }
 
 impl Rings {
-    /// The largest blocks that fit, for keys and values of these padded lengths. The widest have the least overhead, and are
-    /// taken only if they would be `mostly_full`.
-    pub fn new(chain: &Chain, [key, value]: [u32; 2], mostly_full: bool, pin: Pin, card: &Card) -> Option<Self> {
+    /// The best tiles that fit, for keys and values of these padded lengths.
+    pub fn new(chain: &Chain, [key, value]: [u32; 2], demand: Demand, pin: Pin, card: &Card) -> Option<Self> {
         let [queries, keys, values] = Operand::ALL.map(|operand| side(chain, operand));
-        let sides = [queries?, keys?, values?];
+        let (sides, matrices) = ([queries?, keys?, values?], Matrices::of(chain.feeder()));
         let epilogue = Phases::new(chain.outer(), layout(value), Coverage::Tile).ok()?;
         let line_bytes = 2 * key.next_multiple_of(PANEL_DEPTH);
 
-        let with = |[keys, query_stages]: [u32; 2], width: u32| {
+        let with = |[rows, keys, query_stages]: [u32; 3], width: u32| {
             let feeder = Phases::new(chain.feeder(), layout(keys), Coverage::Tile).ok()?;
-            let words =
-                |(load, per_row): (&Access, bool)| keys / 16 * load.element.bytes() as u32 * (1 + u32::from(per_row));
-            let ahead: u32 = feeder.transferred_loads().map(words).sum();
-            let fragments = feeder.fragment_registers() + keys / 4 + value / 2;
-            let looks_ahead = ahead <= LOOKAHEAD_REGISTERS && fragments + ahead <= FRAGMENT_REGISTERS;
+            let (consumers, warps) = (rows / WGMMA_ROWS, rows / SLAB_ROWS);
+            let needed = feeder.fragment_registers() + keys / 4 + value / 2 + SPARE_REGISTERS;
+            let registers = registers(consumers, needed, chain.lines != [None; 2]);
 
-            let staging = Staging::new(&epilogue, false, [SLAB_ROWS, value], width)?;
-            let (fixed, stage) = (
-                BARRIER_BYTES + query_stages * ITEM_ROWS * line_bytes + staging.bytes(),
-                keys * (line_bytes + 2 * value),
-            );
+            let mut staging = Staging::new(&epilogue, false, [SLAB_ROWS, value], width)?;
+            staging.warps = warps;
+            let fixed =
+                BARRIER_BYTES + query_stages * rows * line_bytes + warps * matrices.bytes(keys) + staging.bytes();
+            let stage = keys * (line_bytes + 2 * value);
             let most = MAX_STAGES.min(card.limits.shared_bytes.checked_sub(fixed)? / stage);
             let stages = pin.stages.unwrap_or(most);
-            let fits =
-                (LEAST_STAGES..=most).contains(&stages) && (fragments <= FRAGMENT_REGISTERS || keys == PANEL_DEPTH);
-            fits.then_some(Self {
+            let is_smallest = [rows, keys] == [ROWS[0], PANEL_DEPTH];
+            let (matrices, shared_bytes) = (matrices.clone(), fixed + stages * stage);
+            ((LEAST_STAGES..=most).contains(&stages) && (needed <= registers[1] || is_smallest)).then_some(Self {
+                rows,
                 keys,
+                registers,
                 query_stages,
                 stages,
                 sides,
-                looks_ahead,
+                matrices,
                 staging,
-                shared_bytes: fixed + stages * stage,
+                shared_bytes,
             })
         };
-        let [wide, middle, narrow] = HOPPER_KEYS;
-        let is_wanted = |&[keys, _]: &[u32; 2]| pin.keys.map_or(mostly_full || keys < wide, |pinned| pinned == keys);
-        let mut rings = [[wide, 2], [middle, 2], [middle, 1], [narrow, 2], [narrow, 1]].into_iter().filter(is_wanted);
-        rings.find_map(|ring| [64, 32, 16].into_iter().find_map(|width| with(ring, width)))
+        // Three consumers keep the tensor cores busier than two. A matrix takes longer to arrive than a narrow block lasts.
+        let ([short, tall], [wide, narrow]) = (ROWS, HOPPER_KEYS);
+        let tiles = match demand {
+            Demand::FewRows if chain.lines != [None; 2] => {
+                [(short, narrow), (short, wide), (tall, narrow), (tall, wide)]
+            }
+            Demand::FewRows | Demand::ShortItems => [(short, wide), (short, narrow), (tall, narrow), (tall, wide)],
+            _ if !matrices.loads.is_empty() => [(short, wide), (tall, narrow), (short, narrow), (tall, wide)],
+            Demand::FewKeys => [(tall, narrow), (short, wide), (short, narrow), (tall, wide)],
+            Demand::Many => [(tall, wide), (tall, narrow), (short, wide), (short, narrow)],
+        };
+        let is_allowed =
+            |&(rows, keys): &_| pin.rows.is_none_or(|own| own == rows) && pin.keys.is_none_or(|own| own == keys);
+        let enough = if demand == Demand::FewRows { MAX_STAGES } else { ENOUGH_STAGES };
+        let deepest = |(rows, keys): (u32, u32)| {
+            let options =
+                [1, 2].into_iter().flat_map(|queries| [16, 32, 64].map(|width| with([rows, keys, queries], width)));
+            options.flatten().max_by_key(|rings| rings.stages.min(enough))
+        };
+        tiles.into_iter().filter(is_allowed).find_map(deepest)
     }
+}
+
+/// The registers of a producer thread and of a consumer thread that has `needed` so many. Picking lines takes a producer an
+/// address for each key.
+fn registers(consumers: u32, needed: u32, picks_lines: bool) -> [u32; 2] {
+    let launched = REGISTERS / (consumers + 1) / 8 * 8 * (consumers + 1);
+    let split = |producer: u32| [producer, (launched - producer) / consumers / 8 * 8];
+    let [roomy, tight] = match (picks_lines, consumers) {
+        (true, _) => [72, 56],
+        (false, 2) => [40, 40],
+        (false, _) => [56, 32],
+    };
+    Some(split(roomy)).filter(|&[_, consumer]| needed + SPARE_REGISTERS / 4 <= consumer).unwrap_or(split(tight))
 }
 
 /// How an operand lies, if TMA can address it.

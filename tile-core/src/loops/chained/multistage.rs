@@ -1,20 +1,20 @@
 //! How the loop on `mma.sync` and MFMA divides shared memory and registers.
 
 use super::hopper;
-use super::operands::{ITEM_ROWS, Operand};
+use super::operands::Operand;
 use crate::epilogue::{Coverage, Phases};
 use crate::graph::ProductMode;
 use crate::layout::{Digits, Holder, Layout};
 use crate::loops::multistage::instruction::available;
 use crate::loops::multistage::operands::Side;
 use crate::program::{Chain, VECTOR_BYTES};
-use crate::schedule::chained::MULTISTAGE_KEYS;
+use crate::schedule::chained::{MULTISTAGE_KEYS, ROWS};
 use crate::target::{Card, Instruction};
 
 /// The side of the square of sums that a warp multiplies at a time.
 pub const UNIT: u32 = 16;
-/// The registers of a thread that may hold queries, scores, the operand and sums.
-const FRAGMENT_REGISTERS: u32 = 176;
+/// The registers of a thread that may hold queries, scores, the operand and sums, if one block has an SM to itself.
+const FRAGMENT_REGISTERS: u32 = 192;
 
 pub struct Stages {
     pub instruction: Instruction,
@@ -24,6 +24,8 @@ pub struct Stages {
     pub k_majors: [bool; 3],
     /// Whether the queries stay in registers, and not in shared memory.
     pub holds_queries: bool,
+    /// The blocks that share an SM. The warps of one all run their feeders at once, and leave the tensor cores to another.
+    pub resident_blocks: u32,
     pub shared_bytes: u32,
 }
 
@@ -47,20 +49,22 @@ impl Stages {
         let instructions = available(family, [chain.operands()[0].element; 2], ProductMode::Full, card);
         let instruction = instructions.into_iter().find(|instruction| instruction.m == UNIT)?;
 
-        let with = |(keys, holds_queries): (u32, bool)| {
+        let with = |(keys, holds_queries, resident_blocks): (u32, bool, u32)| {
             let feeder = Phases::new(chain.feeder(), layout(keys, 8, card), Coverage::Tile).ok()?;
             let others = (keys / 2 + value + if holds_queries { key / 2 } else { 0 }) * UNIT / card.lanes();
-            let (queries, stages) = (2 * ITEM_ROWS * key, 2 * 2 * keys * (key + value));
+            let (queries, stages) = (2 * ROWS[0] * key, 2 * 2 * keys * (key + value));
             let shared_bytes = if holds_queries { queries.max(stages) } else { queries + stages };
-            let fits = feeder.fragment_registers() + others <= FRAGMENT_REGISTERS;
-            (shared_bytes <= card.limits.shared_bytes)
-                .then_some((fits, Self { instruction, keys, k_majors, holds_queries, shared_bytes }))
+            let fits = feeder.fragment_registers() + others <= FRAGMENT_REGISTERS / resident_blocks;
+            (shared_bytes * resident_blocks <= card.limits.shared_bytes)
+                .then_some((fits, Self { instruction, keys, k_majors, holds_queries, resident_blocks, shared_bytes }))
         };
         // Where none has the registers, the last spills least.
         let [wide, middle, narrow] = MULTISTAGE_KEYS;
-        let candidates = [(wide, true), (middle, true), (narrow, true), (narrow, false)].into_iter();
+        let paired = (!family.is_amd()).then_some((middle, true, 2));
+        let alone = [(wide, true), (middle, true), (middle, false), (narrow, true), (narrow, false)];
+        let candidates = paired.into_iter().chain(alone.map(|(keys, holds_queries)| (keys, holds_queries, 1)));
         let candidates =
-            candidates.filter(|&(keys, _)| pinned_keys.is_none_or(|pinned| pinned == keys)).filter_map(with);
+            candidates.filter(|&(keys, ..)| pinned_keys.is_none_or(|pinned| pinned == keys)).filter_map(with);
         candidates.reduce(|best, next| if best.0 { best } else { next }).map(|(_, stages)| stages)
     }
 }

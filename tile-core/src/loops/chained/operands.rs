@@ -5,8 +5,6 @@ use crate::program::{Access, Chain, Program, Source};
 
 /// A work item is one slab of rows for each warp that multiplies.
 pub const SLAB_ROWS: u32 = 16;
-pub const ITEM_SLABS: u32 = 8;
-pub const ITEM_ROWS: u32 = ITEM_SLABS * SLAB_ROWS;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operand {

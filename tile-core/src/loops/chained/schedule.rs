@@ -1,7 +1,8 @@
 //! Whether a loop can run a class of chains, and how.
 
-use super::hopper::{self, Rings};
+use super::hopper::{self, Demand, Rings};
 use super::multistage::{self, Stages};
+use super::operands::SLAB_ROWS;
 use crate::emit::Work;
 use crate::epilogue::{Coverage, Phases};
 use crate::graph::Over;
@@ -9,8 +10,8 @@ use crate::layout::Layout;
 use crate::loops::fixup;
 use crate::loops::wgmma::tensor_map::MAX_BATCH_RANK;
 use crate::program::chain::Mask;
-use crate::program::{Chain, Source};
-use crate::schedule::chained::Pin;
+use crate::program::{Chain, Domain, Source};
+use crate::schedule::chained::{Pin, ROWS};
 use crate::target::Card;
 
 /// The longest key that leaves room for two stages, and the widest wgmma.
@@ -18,7 +19,7 @@ const MAX_HEAD_SIZE: usize = 256;
 /// A value's boxes are at least this wide.
 const VALUE_MULTIPLE: u32 = 32;
 
-/// From here on, the padding of the last block of keys is a small share.
+/// From here on, wide blocks waste little on the last keys, or along a mask's edge.
 const MANY_KEYS: usize = 2048;
 
 /// All that a schedule depends on.
@@ -26,7 +27,7 @@ const MANY_KEYS: usize = 2048;
 pub struct Class {
     chain: Chain,
     head_sizes: [u32; 2],
-    has_many_keys: bool,
+    demand: Demand,
     pin: Pin,
     card: Card,
 }
@@ -35,7 +36,8 @@ pub struct Schedule {
     pub card: Card,
     /// The lengths of a key and of a value, padded to whole instructions.
     pub head_sizes: [u32; 2],
-    /// The keys of a block.
+    /// The rows of a work item, and the keys of a block.
+    pub rows: u32,
     pub keys: u32,
     /// Where a warp has its scores, and its sums.
     pub layouts: [Layout; 2],
@@ -74,31 +76,34 @@ impl Class {
             // A lane gives an instruction 16 bytes of K for each of 16 rows.
             let head_sizes =
                 [(key as u32).next_multiple_of(card.lanes() / 2), (value as u32).next_multiple_of(VALUE_MULTIPLE)];
-            Self {
-                chain: chain.class(),
-                head_sizes,
-                has_many_keys: chain.feeder().domain.columns >= MANY_KEYS,
-                pin,
-                card,
-            }
+            let Domain { batch, rows, .. } = &chain.outer().domain;
+            let sharing = (0..batch.len()).rfind(|&at| batch[at] > 1 && chain.shares_keys(at));
+            let demand =
+                match rows.next_multiple_of(SLAB_ROWS as usize).saturating_mul(sharing.map_or(1, |at| batch[at])) {
+                    ..=64 => Demand::FewRows,
+                    ..=128 | 193..=256 => Demand::ShortItems,
+                    _ if chain.feeder().domain.columns < MANY_KEYS => Demand::FewKeys,
+                    _ => Demand::Many,
+                };
+            Self { chain: chain.class(), head_sizes, demand, pin, card }
         })
     }
 
     pub fn schedule(&self) -> Option<Schedule> {
-        let Self { ref chain, head_sizes, has_many_keys, pin, card } = *self;
+        let Self { ref chain, head_sizes, demand, pin, card } = *self;
         let (outer, masks) = (chain.outer(), chain.masks());
         if outer.domain.batch.len() > MAX_BATCH_RANK || outer.reductions().any(|(_, reduce)| reduce.over == Over::Rows)
         {
             return None;
         }
-        let (keys, layouts, main_loop) = if card.features.warpgroup_mma {
-            let rings = Rings::new(chain, head_sizes, has_many_keys && masks.is_empty(), pin, &card)?;
-            (rings.keys, [rings.keys, head_sizes[1]].map(hopper::layout), MainLoop::Hopper(Box::new(rings)))
+        let (rows, keys, layouts, main_loop) = if card.features.warpgroup_mma {
+            let rings = Rings::new(chain, head_sizes, demand, pin, &card)?;
+            (rings.rows, rings.keys, [rings.keys, head_sizes[1]].map(hopper::layout), MainLoop::Hopper(Box::new(rings)))
         } else {
             let stages = Stages::new(chain, head_sizes, pin.keys, &card)?;
             let layouts = [(stages.keys, 8), (head_sizes[1], 4)]
                 .map(|(columns, adjacent)| multistage::layout(columns, adjacent, &card));
-            (stages.keys, layouts, MainLoop::Multistage(stages))
+            (ROWS[0], stages.keys, layouts, MainLoop::Multistage(stages))
         };
         let epilogue = Phases::new(outer, layouts[1].clone(), Coverage::Tile).ok()?;
 
@@ -120,6 +125,7 @@ impl Class {
         Some(Schedule {
             card,
             head_sizes,
+            rows,
             keys,
             layouts,
             masks,

@@ -1,6 +1,6 @@
 //! How one call of a chain is divided into work items.
 
-use super::operands::{ITEM_SLABS, SLAB_ROWS};
+use super::operands::SLAB_ROWS;
 use super::schedule::Schedule;
 use crate::PlanError;
 use crate::element::{ElementType, Number};
@@ -14,6 +14,8 @@ const BAND_BYTES: usize = 8 << 20;
 /// With this many items for each SM, splitting the keys cannot even the work out by much.
 const ENOUGH_WAVES: usize = 8;
 const MOST_PARTS: usize = 128;
+/// What a `KeyBlock` of `device/scheduler/key_blocks.h` can number.
+const MOST_BLOCKS: usize = 1 << 22;
 /// What an item costs beside its blocks, and what the launch that merges a split does, both in blocks.
 const ITEM_COST: f64 = 1.0;
 const MERGE_COST: f64 = 3.0;
@@ -31,9 +33,9 @@ pub fn work(schedule: &Schedule, chain: &Chain) -> Option<Work> {
     let (slabs, blocks) = (slabs(domain, schedule.packed), keys.div_ceil(schedule.keys as usize));
     let unpacked = domain.batch.iter().enumerate().filter(|&(dimension, _)| Some(dimension) != schedule.packed);
     let entries = unpacked.fold(1_usize, |entries, (_, &extent)| entries.saturating_mul(extent));
-    let tiles = slabs.div_ceil(ITEM_SLABS as usize);
+    let tiles = slabs.div_ceil((schedule.rows / SLAB_ROWS) as usize);
     let whole = entries.saturating_mul(tiles);
-    if whole.max(keys).max(slabs.saturating_mul(SLAB_ROWS as usize)) > MAX_EXTENT {
+    if whole.max(keys).max(slabs.saturating_mul(SLAB_ROWS as usize)) > MAX_EXTENT || blocks > MOST_BLOCKS {
         return None;
     }
 

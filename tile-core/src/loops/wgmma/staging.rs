@@ -5,11 +5,10 @@ use crate::epilogue::{Direction, Phases};
 use crate::program::{Access, Buffer, Domain, SECTOR_BYTES, Source, Step, VECTOR_BYTES};
 use crate::schedule::Pipeline;
 
-const CONSUMER_WARPS: u32 = 8;
 /// A warp's share of wgmma's A.
 const WARP_LINES: u32 = 16;
 /// The widest row of a box: one span of the widest swizzle.
-const BOX_ROW_BYTES: u32 = 128;
+pub const BOX_ROW_BYTES: u32 = 128;
 /// Further inputs are read straight from memory, so that some schedule always fits.
 pub const MAX_INPUTS: usize = 4;
 pub const MAX_VECTORS: usize = 8;
@@ -36,6 +35,8 @@ pub struct Staging {
     /// The positions of wgmma's B in one step.
     pub width: u32,
     pub swapped: bool,
+    /// The warps of all consumers.
+    pub warps: u32,
     /// The boxes in each warp's ring for outputs, and in its ring for each input.
     pub output_slots: u32,
     pub input_slots: u32,
@@ -70,6 +71,7 @@ impl Staging {
         let mut staging = Self {
             width,
             swapped,
+            warps: 8,
             output_slots: 2,
             input_slots: 2,
             tile_columns,
@@ -175,16 +177,17 @@ impl Staging {
     /// Where the rings of input `position` start.
     pub fn input_offset(&self, position: usize) -> u32 {
         let inputs = self.input_slots * self.box_bytes(self.inputs[..position].iter().sum());
-        CONSUMER_WARPS * (self.output_slots * self.box_bytes(self.output) + inputs)
+        self.warps * (self.output_slots * self.box_bytes(self.output) + inputs)
     }
 
     pub fn barrier_offset(&self, position: usize) -> u32 {
-        self.input_offset(self.inputs.len()) + position as u32 * CONSUMER_WARPS * self.input_slots * 8
+        self.input_offset(self.inputs.len()) + position as u32 * self.warps * self.input_slots * 8
     }
 
     pub fn vector_offset(&self, position: usize) -> u32 {
-        // Each of two consumers has two buffers.
-        self.barrier_offset(self.inputs.len()) + 4 * self.tile_columns * self.vectors[..position].iter().sum::<u32>()
+        // Each consumer has two buffers.
+        self.barrier_offset(self.inputs.len())
+            + self.warps / 2 * self.tile_columns * self.vectors[..position].iter().sum::<u32>()
     }
 
     pub fn bytes(&self) -> u32 {

@@ -44,7 +44,8 @@ impl Chain {
         masks
     }
 
-    /// The feeder for any block. The keys from the input at position 0 on are padding, and add nothing.
+    /// The feeder for any block. The keys from the input at position 0 on are padding, and add nothing. The input at
+    /// position 1 is the thread's first key.
     pub fn masked(&self) -> Program {
         let (feeder, mut builder) = (self.feeder(), Builder::default());
         let is_key = |builder: &mut Builder| {
@@ -96,10 +97,13 @@ impl Chain {
         builder.finish(hidden.domain.clone(), stores, Vec::new()).pruned()
     }
 
-    /// The feeder for a block in which each of `masks` keeps every score.
-    pub fn unmasked(&self, masks: &[Mask]) -> Program {
-        let (feeder, mut builder) = (self.feeder(), Builder::default());
+    /// The feeder for a block in which each of `masks` keeps every score, and a [lazy](super::lazy) maximum stays.
+    pub fn quick(&self, masks: &[Mask]) -> Program {
+        let (feeder, settled, mut builder) = (self.feeder(), self.settled_values(), Builder::default());
         let stores = builder.import(feeder, |builder, id, value| {
+            if let Some((_, op)) = settled.iter().find(|(known, _)| *known == id) {
+                return builder.push(op.clone(), value.element);
+            }
             if let Some(mask) = masks.iter().find(|mask| mask.value == id) {
                 return builder.constant(Number::from_i64(value.element, mask.keeps.into()));
             }
@@ -148,23 +152,6 @@ impl Program {
             });
         }
         known
-    }
-}
-
-impl Builder {
-    /// A comparison. That of a key's position with something else is made in 32 bits, which takes half the instructions.
-    fn compare(&mut self, op: ScalarOp, a: ValueId, b: ValueId) -> ValueId {
-        let is_key = [a, b].map(|id| self.value(id).op == ValueOp::Coordinate(Source::Column.into()));
-        let [least, most] = [-1, i32::MAX.into()].map(|limit| self.constant(Number::from_i64(I64, limit)));
-        let narrowed = |(mut value, is_key): (ValueId, bool)| {
-            if !is_key {
-                value = self.map(ScalarOp::Max, I64, &[value, least]);
-                value = self.map(ScalarOp::Min, I64, &[value, most]);
-            }
-            self.map(ScalarOp::Cast, ElementType::I32, &[value])
-        };
-        let operands = if is_key.contains(&true) { [(a, is_key[0]), (b, is_key[1])].map(narrowed) } else { [a, b] };
-        self.map(op, ElementType::Bool, &operands)
     }
 }
 

@@ -4,6 +4,9 @@
 //! block of keys at a time. That operand times *values* gives the sums, on which the *outer* program is the epilogue.
 
 mod bounds;
+mod comparisons;
+mod drift;
+mod lazy;
 mod lines;
 mod masks;
 mod online;

@@ -5,7 +5,9 @@
 //! the factor `exp(m - c)`.
 
 use super::Chain;
+use super::drift::Softmax;
 use super::states::{self, Shift, State};
+use crate::element::Element;
 use crate::element::ElementType::{self, F32};
 use crate::graph::Over;
 use crate::program::builder::Builder;
@@ -37,22 +39,50 @@ struct Form {
     shares: Option<ValueId>,
 }
 
+/// The exponentials of some scores, less their maximum so far.
+#[derive(Clone, Copy, PartialEq)]
+struct Exponentials {
+    /// Them, in the feeder.
+    value: ValueId,
+    shift: Shift,
+    /// What they are less in the end, in the outer program.
+    by: ValueId,
+    /// The state of the maximum of the scores before their scale.
+    unscaled: usize,
+    /// If they are [lazy](super::lazy), whether that maximum is large.
+    is_large: Option<ValueId>,
+}
+
 struct Rewriter<'a> {
     producer: &'a Program,
+    is_lazy: bool,
     forms: Vec<Form>,
     feeder: Builder,
     outer: Builder,
     /// Each state with its input, and its value once a block is taken in.
     states: Vec<(State, ValueId)>,
     updated: Vec<ValueId>,
+    exponentials: Vec<Exponentials>,
+    /// The outer program's sums of exponentials.
+    totals: Vec<ValueId>,
 }
 
 impl Chain {
     /// The chain of two programs with one batch and rows, where the producer's columns are the consumer's K. It stores
     /// nothing to the `private` temporaries. Unless it `may_reorder`, no factor crosses the operand's rounding.
     pub fn new(producer: &Program, consumer: &Program, private: &[Buffer], may_reorder: bool) -> Option<Self> {
-        let (forms, feeder, outer, states, updated) = Default::default();
-        let mut rewriter = Rewriter { producer, forms, feeder, outer, states, updated };
+        [true, false].into_iter().find_map(|is_lazy| Self::rewritten(producer, consumer, private, may_reorder, is_lazy))
+    }
+
+    fn rewritten(
+        producer: &Program,
+        consumer: &Program,
+        private: &[Buffer],
+        may_reorder: bool,
+        is_lazy: bool,
+    ) -> Option<Self> {
+        let (forms, feeder, outer, states, updated, exponentials, totals) = Default::default();
+        let mut rewriter = Rewriter { producer, is_lazy, forms, feeder, outer, states, updated, exponentials, totals };
         for (id, span) in producer.ids().zip(producer.spans()) {
             let form = rewriter.form(id, span.columns == Grain::Whole);
             rewriter.forms.push(form);
@@ -73,18 +103,37 @@ impl Chain {
             stores.push(Store { access, value: rewriter.late(store.value) });
         }
 
-        let Rewriter { mut feeder, outer, states, updated, .. } = rewriter;
+        let Rewriter { mut feeder, outer, states, updated, exponentials, totals, .. } = rewriter;
+        let states: Vec<_> = states.into_iter().map(|(state, _)| state).collect();
+        let outer = outer.finish(consumer.domain.clone(), stores, Vec::new());
         let mut links = states::kept(&updated);
         let rescale = shift.map(|shift| shift.rescale(&mut feeder, &updated));
         links.extend(rescale.map(|value| Store { access: Link::Rescale.into(), value }));
         links.push(Store { access: Link::Operand.into(), value: base });
-        let programs = [
-            outer.finish(consumer.domain.clone(), stores, Vec::new()),
-            feeder.finish(producer.domain.clone(), links, Vec::new()),
-        ];
-        let (programs, states) = (programs.map(|program| program.pruned()), states.into_iter().map(|(state, _)| state));
+        if is_lazy {
+            let [Exponentials { value, shift: own, by, unscaled, is_large }] = exponentials[..] else { return None };
+            let (maxima, shifted_states) = (&[own.maximum, unscaled], states.iter().map(|state| state.shift.is_some()));
+            let softmax =
+                Softmax { op: own.op, shift: by, shifted_states: shifted_states.collect(), maxima, totals: &totals };
+            let mut others = states.iter().enumerate().filter(|(position, _)| !maxima.contains(position));
+            if shift.is_none() || !others.all(|(_, state)| state.is_sum()) || !softmax.takes_any_shift(&outer) {
+                return None;
+            }
+            let sum = feeder.of_block(Reduction::Sum, value);
+            links.push(Store { access: Link::Unsettled.into(), value: own.unsettled(&mut feeder, is_large?, sum) });
+        }
+        let programs =
+            [outer, feeder.finish(producer.domain.clone(), links, Vec::new())].map(|program| program.pruned());
         let multiplies = programs.iter().all(|program| program.accumulators.len() == 1);
-        multiplies.then(|| Self { programs: programs.into(), lines: [None; 2], states: states.collect(), shift })
+        multiplies.then(|| Self { programs: programs.into(), lines: [None; 2], states, shift })
+    }
+}
+
+impl Builder {
+    /// A reduction over one block of keys.
+    fn of_block(&mut self, kind: Reduction, input: ValueId) -> ValueId {
+        let (over, precision) = (Over::Columns, Precision::Exact);
+        self.push(ValueOp::Reduce(Reduce { kind, over, input, position: None, precision, partial: false }), F32)
     }
 }
 
@@ -153,28 +202,34 @@ impl Rewriter<'_> {
         }
     }
 
-    /// The position of the state that takes in `input`, a value of the feeder.
-    fn state(&mut self, kind: Reduction, shift: Option<Shift>, input: ValueId) -> usize {
-        let state = State { kind, shift };
+    /// The position of the state that takes in `input`, a value of the feeder. `updated` gives its next value.
+    fn find_state(&mut self, state: State, input: ValueId, updated: impl FnOnce(&mut Self) -> ValueId) -> usize {
         self.states.iter().position(|&known| known == (state, input)).unwrap_or_else(|| {
-            let reduce = Reduce {
-                kind,
-                over: Over::Columns,
-                input,
-                position: None,
-                precision: Precision::Exact,
-                partial: false,
-            };
-            // Scaling keeps the order of scores, so it can follow their maximum.
-            let unscaled = (kind == Reduction::Max).then(|| self.feeder.unscaled(input)).flatten();
-            let reduce = Reduce { input: unscaled.map_or(input, |(scores, _)| scores), ..reduce };
-            let of_block = self.feeder.push(ValueOp::Reduce(reduce), F32);
-            let of_block =
-                unscaled.map_or(of_block, |(_, scale)| self.feeder.map(ScalarOp::Mul, F32, &[of_block, scale]));
-            self.updated.push(state.updated(&mut self.feeder, &self.updated, of_block));
+            let value = updated(self);
+            self.updated.push(value);
             self.states.push((state, input));
             self.states.len() - 1
         })
+    }
+
+    fn state(&mut self, kind: Reduction, shift: Option<Shift>, input: ValueId) -> usize {
+        let state = State { kind, shift };
+        if kind != Reduction::Max {
+            let more = self.feeder.of_block(kind, input);
+            return self.find_state(state, input, |this| state.updated(&mut this.feeder, &this.updated, more));
+        }
+        // Scaling keeps the order of scores, so it can follow their maximum.
+        let (terms, scale) = self.unscaled(input);
+        let unscaled = self.find_state(state, terms, |Self { feeder, updated, is_lazy, .. }| {
+            let (old, more) = (feeder.load(Link::State(updated.len()).into()), feeder.of_block(kind, terms));
+            if *is_lazy { feeder.lazy_maximum(old, more, scale) } else { state.updated(feeder, updated, more) }
+        });
+        self.find_state(state, input, |this| this.feeder.map(ScalarOp::Mul, F32, &[this.updated[unscaled], scale]))
+    }
+
+    /// Scores without their positive scale, and that scale, which may be 1.
+    fn unscaled(&mut self, scores: ValueId) -> (ValueId, ValueId) {
+        self.feeder.unscaled(scores).unwrap_or_else(|| (scores, self.feeder.constant(1_f32.to_number())))
     }
 
     fn result(&mut self, kind: Reduction, shift: Option<Shift>, input: ValueId) -> ValueId {
@@ -182,33 +237,41 @@ impl Rewriter<'_> {
         self.outer.load(Link::State(position).into())
     }
 
-    /// The exponentials of `scores` less their maximum so far, and what they are less in the end.
-    fn shifted(&mut self, scores: ValueId, op: ScalarOp, precision: Precision) -> (ValueId, Shift, ValueId) {
+    fn shifted(&mut self, scores: ValueId, op: ScalarOp, precision: Precision) -> Exponentials {
         let shift = Shift { maximum: self.state(Reduction::Max, None, scores), op, precision };
-        let (terms, scale) = self.feeder.unscaled(scores).filter(|_| precision == Precision::Fast).unzip();
-        let (terms, own) =
-            terms.map_or((scores, shift.maximum), |terms| (terms, self.state(Reduction::Max, None, terms)));
-        let so_far = Shift::finite(&mut self.feeder, self.updated[own]);
-        let exponentials = match scale {
-            Some(scale) => shift.scaled_exponential(&mut self.feeder, terms, so_far, scale),
-            None => shift.exponential(&mut self.feeder, terms, so_far),
+        let (terms, scale) = self.unscaled(scores);
+        let own = (self.states[shift.maximum].0, terms);
+        let unscaled = self.states.iter().position(|&known| known == own).expect("the maximum is made from it");
+        let [so_far, scaled_so_far] =
+            [unscaled, shift.maximum].map(|at| Shift::finite(&mut self.feeder, self.updated[at]));
+        let (value, is_large) = match precision {
+            Precision::Fast if self.is_lazy => {
+                let [value, is_large] = shift.fused_exponential(&mut self.feeder, terms, so_far, scale);
+                (value, Some(is_large))
+            }
+            Precision::Fast => (shift.scaled_exponential(&mut self.feeder, terms, so_far, scale), None),
+            _ => (shift.exponential(&mut self.feeder, scores, scaled_so_far), None),
         };
         let maximum = self.result(Reduction::Max, None, scores);
-        (exponentials, shift, Shift::finite(&mut self.outer, maximum))
+        let found = Exponentials { value, shift, by: Shift::finite(&mut self.outer, maximum), unscaled, is_large };
+        self.exponentials.extend(Some(found).filter(|found| !self.exponentials.contains(found)));
+        found
     }
 
     fn reduced(&mut self, reduce: &Reduce) -> Option<ValueId> {
-        let Scaled { base, shift, factor, .. } =
+        let Scaled { base, shift, factor, is_bounded } =
             self.forms[reduce.input.0].scaled.filter(|_| reduce.over == Over::Columns)?;
         match (reduce.kind, factor) {
             (Reduction::Sum, _) => {
                 let sum = self.result(Reduction::Sum, shift, base);
-                Some(self.times(factor, sum))
+                let sum = self.times(factor, sum);
+                self.totals.extend(is_bounded.then_some(sum));
+                Some(sum)
             }
             (Reduction::Max | Reduction::Min, None) => Some(self.result(reduce.kind, None, base)),
             (Reduction::LogSumExp, None) => {
-                let (terms, shift, by) = self.shifted(base, ScalarOp::Exp, reduce.precision);
-                let sum = self.result(Reduction::Sum, Some(shift), terms);
+                let Exponentials { value, shift, by, .. } = self.shifted(base, ScalarOp::Exp, reduce.precision);
+                let sum = self.result(Reduction::Sum, Some(shift), value);
                 let logarithm = self.outer.map(ScalarOp::Ln, F32, &[sum]);
                 Some(self.outer.map(ScalarOp::Add, F32, &[logarithm, by]))
             }
@@ -235,7 +298,7 @@ impl Rewriter<'_> {
                 let ValueOp::Map(ScalarOp::Sub, _, terms) = &self.producer[exponent].op else { return None };
                 let (scores, top) = (self.forms[terms[0].0].early?, self.forms[terms[1].0]);
                 let top = top.late.filter(|_| top.tops == Some(terms[0]))?;
-                let (base, shift, by) = self.shifted(scores, *op, *precision);
+                let Exponentials { value: base, shift, by, .. } = self.shifted(scores, *op, *precision);
                 let factor = Shift { precision: Precision::Exact, ..shift }.exponential(&mut self.outer, by, top);
                 Some(Scaled { base, shift: Some(shift), factor: Some(factor), is_bounded: true })
             }

@@ -30,6 +30,10 @@ impl State {
         self.kind.identity(F32)
     }
 
+    pub fn is_sum(self) -> bool {
+        self.kind == Reduction::Sum
+    }
+
     /// Its value once `more` is taken in. `maxima` has the new values of the earlier states.
     pub(super) fn updated(self, builder: &mut Builder, maxima: &[ValueId], more: ValueId) -> ValueId {
         let old = builder.load(Link::State(maxima.len()).into());
@@ -55,12 +59,16 @@ impl Shift {
         builder.push(ValueOp::Map(self.op, self.precision, vec![difference]), F32)
     }
 
+    /// What a score is multiplied by to give a power of two, if it has this `scale`.
+    pub fn rate(self, builder: &mut Builder, scale: ValueId) -> ValueId {
+        let base = builder.constant(if self.op == ScalarOp::Exp { std::f32::consts::LOG2_E } else { 1.0 }.to_number());
+        builder.map(ScalarOp::Mul, F32, &[scale, base])
+    }
+
     /// The exponential of `(value - by) * scale`, with no more operations at each value.
     pub fn scaled_exponential(self, builder: &mut Builder, value: ValueId, by: ValueId, scale: ValueId) -> ValueId {
-        let base = builder.constant(if self.op == ScalarOp::Exp { std::f32::consts::LOG2_E } else { 1.0 }.to_number());
-        let (difference, scale) =
-            (builder.map(ScalarOp::Sub, F32, &[value, by]), builder.map(ScalarOp::Mul, F32, &[scale, base]));
-        let exponent = builder.map(ScalarOp::Mul, F32, &[difference, scale]);
+        let factors = [builder.map(ScalarOp::Sub, F32, &[value, by]), self.rate(builder, scale)];
+        let exponent = builder.map(ScalarOp::Mul, F32, &factors);
         builder.push(ValueOp::Map(ScalarOp::Exp2, self.precision, vec![exponent]), F32)
     }
 

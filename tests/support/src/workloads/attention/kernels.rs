@@ -2,6 +2,10 @@
 
 use tile_runtime::prelude::*;
 
+pub const FURTHER: [&str; 6] = ["prefix", "chunked", "streaming", "nearby", "forgetting", "squared_relu"];
+/// The tokens that `streaming` always sees.
+pub const FIRST_TOKENS: usize = 4;
+
 fn scale<D: Dim>() -> Uniform<f32> {
     extent::<D>().cast::<f32>().rsqrt()
 }
@@ -94,6 +98,63 @@ pub fn retention<T: Float<Compute = f32>, B: Dim, H: Dim, G: Dim, L: Dim, D: Dim
 ) {
     let weights = mma(q, k.t()) * scale::<D>() * (log_decays * ages::<L>().cast::<f32>()).exp();
     y.store(mma(ages::<L>().ge(0).select(weights, 0.0).cast::<T>(), v).cast());
+}
+
+/// Variants that were written once the loop was tuned. `span` is the length of the prefix, a chunk or a window, and `gates`
+/// has a running sum of logarithms for each token.
+#[tile_kernel]
+pub fn further<T: Float<Compute = f32>, const KIND: usize, B: Dim, H: Dim, G: Dim, L: Dim, D: Dim, E: Dim>(
+    q: In<T, (B, H, G, L, D)>,
+    k: In<T, (B, H, One, L, D)>,
+    v: In<T, (B, H, One, L, E)>,
+    gates: In<f32, (L,)>,
+    span: i64,
+    y: Out<T, (B, H, G, L, E)>,
+) {
+    let (scores, key, age) = (mma(q, k.t()) * scale::<D>(), positions::<L>(), ages::<L>());
+    let softmax = |sees: Tile<bool, (L, L)>, scores| sees.select(scores, f32::NEG_INFINITY).row_softmax();
+    let weights = match FURTHER[KIND] {
+        "prefix" => softmax(age.ge(0) | key.lt(span), scores),
+        "chunked" => softmax(age.ge(0) & key.ge(key.t() / span * span), scores),
+        "streaming" => softmax(age.ge(0) & (age.lt(span) | key.lt(FIRST_TOKENS as i64)), scores),
+        "nearby" => softmax(age.abs().lt(span), scores),
+        "forgetting" => softmax(age.ge(0), scores + (gates.t() - gates)),
+        _ => {
+            let positive = age.ge(0).select(scores.maximum(0.0), 0.0);
+            positive * positive
+        }
+    };
+    y.store(mma(weights.cast::<T>(), v).cast());
+}
+
+/// Causal attention with the other usual spellings of softmax.
+#[tile_kernel]
+pub fn spelled<T: Float<Compute = f32>, const WAY: usize, B: Dim, H: Dim, G: Dim, L: Dim, D: Dim, E: Dim>(
+    q: In<T, (B, H, G, L, D)>,
+    k: In<T, (B, H, One, L, D)>,
+    v: In<T, (B, H, One, L, E)>,
+    y: Out<T, (B, H, G, L, E)>,
+) {
+    let scores = ages::<L>().ge(0).select(mma(q, k.t()) * scale::<D>(), f32::NEG_INFINITY);
+    let weights = (scores - scores.row_max()).exp();
+    let sums = match WAY {
+        0 => mma((weights / weights.row_sum()).cast::<T>(), v),
+        1 => mma((weights * weights.row_sum().recip()).cast::<T>(), v),
+        2 => mma(weights.cast::<T>(), v) / weights.row_sum(),
+        _ => mma((scores - scores.row_logsumexp()).exp().cast::<T>(), v),
+    };
+    y.store(sums.cast());
+}
+
+#[tile_kernel]
+pub fn low_rank<T: Float, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    w: In<T, (N, K)>,
+    narrow: In<T, (Const<16>, K)>,
+    widen: In<T, (N, Const<16>)>,
+    y: Out<T, (M, N)>,
+) {
+    y.store((mma(x, w.t()) + mma(mma(x, narrow.t()).cast::<T>(), widen.t())).cast());
 }
 
 #[tile_kernel]

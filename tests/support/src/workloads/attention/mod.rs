@@ -49,6 +49,16 @@ fn kernel<T: Float<Compute = f32>>(kind: &str) -> Option<tile_runtime::Result<&'
         "sinks" => kernels::sinks::kernel::<T>(),
         "sigmoid" => kernels::sigmoid::kernel::<T>(),
         "retention" => kernels::retention::kernel::<T>(),
+        "prefix" => kernels::further::kernel::<T, 0>(),
+        "chunked" => kernels::further::kernel::<T, 1>(),
+        "streaming" => kernels::further::kernel::<T, 2>(),
+        "nearby" => kernels::further::kernel::<T, 3>(),
+        "forgetting" => kernels::further::kernel::<T, 4>(),
+        "squared_relu" => kernels::further::kernel::<T, 5>(),
+        "divided" => kernels::spelled::kernel::<T, 0>(),
+        "reciprocal" => kernels::spelled::kernel::<T, 1>(),
+        "divided_after" => kernels::spelled::kernel::<T, 2>(),
+        "logsumexp" => kernels::spelled::kernel::<T, 3>(),
         _ => return None,
     })
 }
@@ -82,7 +92,7 @@ pub(super) fn workload(name: &str, kind: &str, shape: &str, options: &[&str]) ->
         if parameter.role == Role::Out { outputs.push(operand) } else { inputs.push(operand) }
     }
     let numbers = match kind {
-        "window" => vec![attention.window as f64],
+        _ if kind == "window" || kernels::FURTHER.contains(&kind) => vec![attention.window as f64],
         "softcap" => vec![CAP],
         _ => Vec::new(),
     };
@@ -155,6 +165,7 @@ impl Attention {
             "table" => (0..self.batch * self.keys.div_ceil(PAGE))
                 .map(|entry| self.page(entry).map_or(-1.0, |page| page as f64))
                 .collect(),
+            "gates" => (0..self.keys).map(|token| token as f64 / -512.0).collect(),
             "slopes" => heads.map(|head| (-8.0 * f64::from(head + 1) / self.heads as f64).exp2()).collect(),
             "log_decays" => heads.map(|head| (-2_f64.powi(-5 - head)).ln_1p()).collect(),
             _ => return None,
@@ -174,7 +185,7 @@ impl Attention {
     fn least_work(&self) -> [f64; 2] {
         let rows = (0..self.batch).flat_map(|sequence| (0..self.queries).map(move |query| (sequence, query)));
         let seen: Vec<_> =
-            rows.map(|(sequence, query)| self.seen(sequence, query).len()).filter(|&keys| keys > 0).collect();
+            rows.map(|(sequence, query)| self.seen(sequence, query).size_hint().0).filter(|&keys| keys > 0).collect();
         let lines = seen.len() * self.heads + self.lengths.iter().sum::<usize>() * self.key_heads;
         let (size, bias) =
             (self.sizes[0] + self.sizes[1], usize::from(self.kind == "bias") * self.heads * self.keys.pow(2));

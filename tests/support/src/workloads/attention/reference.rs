@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::kernels::FIRST_TOKENS;
 use super::{Attention, CAP, PAGE};
 use crate::workloads::{Expected, Sample, Source};
 
@@ -12,11 +13,20 @@ const BUDGET: usize = 1 << 24;
 
 impl Attention {
     /// The keys that a query sees.
-    pub(super) fn seen(&self, sequence: usize, query: usize) -> Range<usize> {
+    pub(super) fn seen(&self, sequence: usize, query: usize) -> impl Iterator<Item = usize> + Clone {
+        let run = self.run(sequence, query);
+        (0..if self.kind == "streaming" { run.start.min(FIRST_TOKENS) } else { 0 }).chain(run)
+    }
+
+    /// The last run of them.
+    fn run(&self, sequence: usize, query: usize) -> Range<usize> {
         let after_own = |length: usize| (query + 1 + length).saturating_sub(self.queries);
         match self.kind.as_str() {
             "full" | "decode" | "bias" => 0..self.keys,
-            "window" => after_own(self.keys).saturating_sub(self.window)..after_own(self.keys),
+            "prefix" => 0..self.keys.min(self.window.max(query + 1)),
+            "chunked" => query - query % self.window..query + 1,
+            "nearby" => (query + 1).saturating_sub(self.window)..self.keys.min(query + self.window),
+            "window" | "streaming" => after_own(self.keys).saturating_sub(self.window)..after_own(self.keys),
             "padded" => 0..if query < self.lengths[sequence] { self.lengths[sequence] } else { 0 },
             "packed" | "documents" => {
                 let ends = self.lengths.iter().scan(0, |end, length| {
@@ -59,12 +69,14 @@ impl Attention {
                 "bias" => (score + inputs[3].at((head * self.keys + query) * self.keys + key)).exp(),
                 "sigmoid" => 1.0 / (1.0 + self.keys as f64 * (-score).exp()),
                 "retention" => score * (inputs[3].at(head) * age).exp(),
+                "forgetting" => (score + inputs[3].at(query) - inputs[3].at(key)).exp(),
+                "squared_relu" => score.max(0.0).powi(2),
                 _ => score.exp(),
             }
         };
         let weights: Vec<f64> = seen.clone().map(weight).collect();
         let total = match self.kind.as_str() {
-            "sigmoid" | "retention" => 1.0,
+            "sigmoid" | "retention" | "squared_relu" => 1.0,
             "sinks" => weights.iter().sum::<f64>() + inputs[3].at(head).exp(),
             _ => weights.iter().sum(),
         };

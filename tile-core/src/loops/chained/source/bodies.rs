@@ -3,6 +3,7 @@
 use crate::emit::KernelBuilder;
 use crate::epilogue::{self, Coverage, Phases, Request, Transfer, Transfers};
 use crate::layout::{Digits, Layout};
+use crate::loops::chained::hopper::Matrices;
 use crate::loops::chained::schedule::{MainLoop, Schedule};
 use crate::loops::wgmma::source::transfers::StagedTransfers;
 use crate::program::chain::Survey;
@@ -16,19 +17,28 @@ const STEPS: [u32; 2] = [16, 8];
 /// Outputs beyond this size would not stay in L2, and would only push out the keys and values.
 const STREAMED_POINTS: f64 = 12e6;
 
-/// Moves a feeder's tensors straight to registers.
+/// Moves a feeder's tensors straight to registers, but for the matrices that Hopper's loop has put in shared memory.
 struct FeederTransfers<'a> {
     phases: &'a Phases<'a>,
-    timing: Timing,
+    matrices: Option<&'a Matrices>,
 }
 
 impl Transfers for FeederTransfers<'_> {
     fn step(&self) -> [u32; 2] {
-        [self.phases.layout.rows.registers(), self.phases.layout.columns.registers().min(STEPS[0])]
+        let columns = self.matrices.map_or(STEPS[0], |matrices| matrices.width / 4);
+        [self.phases.layout.rows.registers(), self.phases.layout.columns.registers().min(columns)]
     }
 
     fn transfer(&mut self, request: &Request, builder: &mut KernelBuilder) -> Option<Transfer> {
-        direct::transfer(self.phases, self.step(), request, self.timing, builder)
+        let Request { access, element, fragment, .. } = *request;
+        let Some(matrices) = self.matrices.filter(|matrices| matrices.loads.contains(access)) else {
+            return direct::transfer(self.phases, self.step(), request, Timing::EachStep, builder);
+        };
+        builder.include("staging/box.cuh");
+        let (width, offset) = (matrices.width, matrices.offset(access, self.phases.layout.columns.extent()));
+        let place = format!("block.matrices() + {offset} + Columns::offset(j0) * SLAB_ROWS * sizeof({element})");
+        let step = format!("StagedBox<{element}, {width}, false>{{{place}, block.lane}}.read({fragment});").into();
+        Some(Transfer { step, ..Transfer::default() })
     }
 }
 
@@ -50,13 +60,13 @@ pub fn emit(schedule: &Schedule, chain: &Chain, survey: &Survey, builder: &mut K
     }
 
     let rings = if let MainLoop::Hopper(rings) = &schedule.main_loop { Some(rings) } else { None };
-    let timing = if rings.is_some_and(|rings| rings.looks_ahead) { Timing::Ahead } else { Timing::EachStep };
-    for (name, program) in [("unmasked_feeder", &chain.unmasked(&schedule.masks)), ("feeder", &chain.masked())] {
+    let matrices = rings.map(|rings| &rings.matrices);
+    for (name, program) in [("quick_feeder", &chain.quick(&schedule.masks)), ("feeder", &chain.masked())] {
         // The plan lists the sweeps of the feeder as it is written, and then those of the epilogue.
         builder.sweeps.clear();
         let mut phases = over_keys(program, schedule.layouts[0].clone());
-        phases.pads_columns = false;
-        epilogue::emit_body(name, &phases, &mut FeederTransfers { phases: &phases, timing }, builder);
+        (phases.pads_columns, phases.merges_sums) = (false, false);
+        epilogue::emit_body(name, &phases, &mut FeederTransfers { phases: &phases, matrices }, builder);
     }
 
     let phases = &Phases::new(chain.outer(), schedule.layouts[1].clone(), Coverage::Tile).expect("it was tried too");

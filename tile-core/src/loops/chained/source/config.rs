@@ -3,10 +3,11 @@
 use super::bodies::{LINES, is_split};
 use crate::emit::{Call, Code, KernelBuilder, Work, divisor, emit};
 use crate::epilogue::address;
-use crate::loops::chained::operands::Operand;
+use crate::loops::chained::operands::{Operand, SLAB_ROWS};
 use crate::loops::chained::schedule::Schedule;
+use crate::loops::chained::work::slabs;
 use crate::program::chain::State;
-use crate::program::{Accumulator, Chain, Domain};
+use crate::program::{Accumulator, Chain, Domain, Program, Source, VECTOR_BYTES};
 
 /// Names the body of a namespace.
 pub fn alias(name: &str, namespace: &str, code: &mut Code) {
@@ -35,24 +36,40 @@ pub fn shared_members(
         ("SurveyOfRows", "survey_of_rows"),
         ("SurveyOfBlock", "survey_of_block"),
         ("Feeder", "feeder"),
-        ("UnmaskedFeeder", "unmasked_feeder"),
+        ("QuickFeeder", "quick_feeder"),
         ("Epilogue", "epilogue"),
     ];
     bodies.into_iter().for_each(|(name, namespace)| alias(name, namespace, &mut code));
     let numbers = [
         ("LANES", schedule.card.lanes()),
         ("HELD_ROWS", schedule.layouts[0].rows.registers()),
+        ("ROW_LANES", schedule.layouts[0].columns.lane_mask()),
+        ("SLABS", schedule.rows / SLAB_ROWS),
         ("KEYS", schedule.keys),
+        ("MATRIX_DIMENSIONS", matrix_dimensions(chain.feeder())),
         ("BATCH_RANK", chain.outer().domain.batch.len() as u32),
         ("SURVEYED_ROW_VALUES", row_values as u32),
         ("LONGEST_RUN", if promotes { Accumulator::LONGEST_RUN as u32 / schedule.keys } else { 0 }),
     ];
     numbers.iter().for_each(|(name, number)| emit!(code, "static constexpr int {name} = {number};"));
     emit!(code, "static constexpr int PACKED = {};", schedule.packed.map_or(-1, |dimension| dimension as i32));
-    emit!(code, "static constexpr bool RESCALES = {}, SPLITS = {};", chain.rescales(), is_split(chain));
+    let flags = [("RESCALES", chain.rescales()), ("IS_LAZY", chain.is_lazy()), ("SPLITS", is_split(chain))];
+    flags.iter().for_each(|(name, flag)| emit!(code, "static constexpr bool {name} = {flag};"));
+    let sums = chain.states.iter().enumerate().filter(|(_, state)| state.is_sum());
+    let sums: String = sums.map(|(position, _)| format!("n == {position} || ")).collect();
+    emit!(code, "TILE_DEVICE static bool is_sum([[maybe_unused]] int n) {{ return {sums}false; }}");
     define_states(chain, &mut code);
+    let packed = schedule.packed;
+    builder.pass_count("slabs", move |call| slabs(call.domain(), packed));
     builder.pass("order", "SlabOrder", order);
     code
+}
+
+/// A bit for each batch dimension along which some matrix that the feeder loads changes.
+fn matrix_dimensions(feeder: &Program) -> u32 {
+    let matrices = || feeder.loads().filter(|load| load.depends_on(Source::Row) && load.depends_on(Source::Column));
+    let own = (0..feeder.domain.batch.len()).filter(|&at| matrices().any(|load| load.depends_on(Source::Batch(at))));
+    own.map(|dimension| 1 << dimension).sum()
 }
 
 pub fn getter(signature: &str, value: &str, code: &mut Code) {
@@ -81,7 +98,13 @@ pub fn define_lines(operand: Operand, k_major: bool, chain: &Chain, builder: &mu
     let (access, along_token) = (operand.access(chain), usize::from(operand.is_k_major_by_token()));
     let length = move |call: &Call| operand.dimensions(&call.programs[operand.program()])[along_token].1;
     getter("u32 length", &builder.pass_count(["value_length", "key_length"][along_token], length), code);
-    let (across, _) = operand.dimensions(&chain.programs[operand.program()])[usize::from(!k_major)];
+    let dimensions = operand.dimensions(&chain.programs[operand.program()]);
+    emit!(
+        code,
+        "static constexpr bool HAS_WHOLE_VECTORS = {};",
+        (2 * dimensions[along_token].1).is_multiple_of(VECTOR_BYTES)
+    );
+    let (across, _) = dimensions[usize::from(!k_major)];
     getter("i64 stride", &address::stride_along(access, across, builder), code);
     emit!(code, "TILE_DEVICE static auto data(const Arguments& args, [[maybe_unused]] const auto& block) {{");
     emit!(code, "return {};\n}}", address::batch_pointer(access, builder));

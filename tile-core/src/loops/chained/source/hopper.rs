@@ -6,20 +6,16 @@ use crate::emit::{Code, Geometry, KernelBuilder, emit};
 use crate::loops::chained::hopper::{PANEL_DEPTH, Rings};
 use crate::loops::chained::operands::{Operand, SLAB_ROWS};
 use crate::loops::chained::schedule::Schedule;
-use crate::loops::chained::work::slabs;
 use crate::loops::wgmma::operands::Side;
 use crate::loops::wgmma::source::instruction::{Instruction, SourceOfA};
-use crate::loops::wgmma::source::{THREADS, maps};
+use crate::loops::wgmma::source::maps;
+use crate::loops::wgmma::staging::mapped;
 use crate::program::{Access, Chain, Program};
-use crate::schedule::hopper::BARRIER_BYTES;
+use crate::schedule::hopper::{BARRIER_BYTES, WGMMA_ROWS};
 
 /// The K of one instruction.
 const STEP_DEPTH: u32 = 16;
-/// What the producer and two consumers have for each thread in all.
-const REGISTERS: u32 = 504;
-/// With longer values, a consumer has no register to spare, and its products take so much longer than its feeder that
-/// waiting for a turn gains nothing.
-const SHORT_VALUE: u32 = 128;
+const WARPGROUP: u32 = 128;
 
 /// Adds to the members of `Config`, and returns the launch's shape with the loop's name.
 pub fn define(
@@ -30,29 +26,24 @@ pub fn define(
     builder: &mut KernelBuilder,
     code: &mut Code,
 ) -> (Geometry, String) {
-    let (&Schedule { head_sizes: [key, value], keys, packed, skipping, .. }, sides) = (schedule, rings.sides);
+    let (&Schedule { head_sizes: [key, value], rows, keys, skipping, .. }, sides) = (schedule, rings.sides);
     builder.include("mainloop/chained.cuh");
     instruction(keys, sides[1], SourceOfA::Shared).define("ScoreProduct", &mut builder.definitions);
     instruction(value, sides[2], SourceOfA::Registers).define("SumProduct", &mut builder.definitions);
     emit!(code, "using ScoreInstruction = ScoreProduct;\nusing SumInstruction = SumProduct;");
-    // Picking lines takes the producer an address for each key.
-    let producer_registers = match (chain.lines != [None; 2], value <= SHORT_VALUE) {
-        (true, true) => 72,
-        (true, false) => 56,
-        (false, _) => 40,
-    };
     let numbers = [
         ("SCORE_STEPS", key / STEP_DEPTH),
         ("QUERY_STAGES", rings.query_stages),
         ("STAGES", rings.stages),
-        ("PRODUCER_REGISTERS", producer_registers),
-        ("CONSUMER_REGISTERS", (REGISTERS - producer_registers) / 2),
+        ("PRODUCER_REGISTERS", rings.registers[0]),
+        ("CONSUMER_REGISTERS", rings.registers[1]),
+        ("MATRIX_BYTES", rings.matrices.bytes(keys)),
         ("BARRIER_BYTES", BARRIER_BYTES),
     ];
     numbers.iter().for_each(|(name, number)| emit!(code, "static constexpr int {name} = {number};"));
-    emit!(code, "static constexpr bool HAS_COUNTER = {}, TAKES_TURNS = {};", counter.is_some(), value <= SHORT_VALUE);
+    emit!(code, "static constexpr bool HAS_COUNTER = {};", counter.is_some());
+    define_boxes(rings, builder, code);
 
-    builder.pass_count("slabs", move |call| slabs(call.domain(), packed));
     if let Some(counter) = counter {
         builder.pass_count("takes_tickets", move |call| skipping.takes_tickets(call.work).into());
         getter("u32* counter", &builder.pass_address(&counter.stores[0].access), code);
@@ -71,9 +62,28 @@ pub fn define(
         emit!(code, "}};");
     }
     (
-        Geometry { shared_bytes: rings.shared_bytes, ..Geometry::of(THREADS) },
+        Geometry { shared_bytes: rings.shared_bytes, ..Geometry::of(WARPGROUP * (1 + rows / WGMMA_ROWS)) },
         format!("TMA and wgmma, {} stages", rings.stages),
     )
+}
+
+/// Lists the boxes of the feeder's matrices, each with its first key and its place among a warp's.
+fn define_boxes(rings: &Rings, builder: &mut KernelBuilder, code: &mut Code) {
+    let (width, describe) =
+        (rings.matrices.width, |program: &Program, load: &Access| mapped(load, &program.domain, None, 1));
+    emit!(
+        code,
+        "TILE_DEVICE static void for_each_box([[maybe_unused]] const Arguments& args, [[maybe_unused]] auto visit) {{"
+    );
+    for load in &rings.matrices.loads {
+        let tensor =
+            maps::pass_from(Chain::FEEDER, load, "map", describe, move |_| [width, SLAB_ROWS], builder).expression;
+        for key in (0..rings.keys).step_by(width as usize) {
+            let offset = rings.matrices.offset(load, rings.keys) + key * SLAB_ROWS * load.element.bytes() as u32;
+            emit!(code, "visit({tensor}, {key}, {offset});");
+        }
+    }
+    code.close(1);
 }
 
 fn instruction(width: u32, b: Side, a: SourceOfA) -> Instruction {

@@ -5,7 +5,6 @@ mod config;
 mod hopper;
 mod multistage;
 
-use super::operands::ITEM_ROWS;
 use super::schedule::{MainLoop, Schedule};
 use crate::emit::{Code, Geometry, KernelBuilder, Template, emit};
 use crate::epilogue::{self, Coverage, Phases};
@@ -34,14 +33,16 @@ pub fn write(schedule: &Schedule, like: &Chain, promotes: bool, mut builder: Ker
     builder.definitions.append(&members);
     emit!(builder.definitions, "}};\n");
 
-    let (keys, [key, value]) = (schedule.keys, schedule.head_sizes);
+    let &Schedule { rows, keys, head_sizes: [key, value], .. } = schedule;
     let mut details = vec![
         ("main loop", format!("{main_loop}, two products chained")),
-        ("tile", format!("{ITEM_ROWS} rows by {keys} keys, with keys of {key} and values of {value}")),
+        ("tile", format!("{rows} rows by {keys} keys, with keys of {key} and values of {value}")),
     ];
     let hiding = schedule.masks.iter().filter(|mask| mask.hides).count();
     let masks = format!("{}, of which {hiding} skip the blocks that they hide", schedule.masks.len());
     details.extend((!schedule.masks.is_empty()).then_some(("masks", masks)));
+    details
+        .extend(chain.is_lazy().then(|| ("softmax", "lazy: the maximum moves only for a score well above it".into())));
     details.extend(schedule.packed.map(|dimension| ("shares keys", format!("along batch dimension {dimension}"))));
     let body = String::from("chained_main_loop<Config>(args);");
     builder.finish(&body.into(), geometry, details)

@@ -3,7 +3,7 @@
 use super::config;
 use crate::emit::{Code, Geometry, KernelBuilder, emit};
 use crate::loops::chained::multistage::{Stages, UNIT};
-use crate::loops::chained::operands::{ITEM_ROWS, ITEM_SLABS, Operand};
+use crate::loops::chained::operands::{Operand, SLAB_ROWS};
 use crate::loops::chained::schedule::Schedule;
 use crate::loops::multistage::source::{MAX_PANEL_BYTES, define_instruction};
 use crate::program::Chain;
@@ -16,11 +16,11 @@ pub fn define(
     builder: &mut KernelBuilder,
     code: &mut Code,
 ) -> (Geometry, String) {
-    let (&Schedule { head_sizes: [key, value], keys, .. }, lanes) = (schedule, schedule.card.lanes());
+    let (&Schedule { head_sizes: [key, value], rows, keys, .. }, lanes) = (schedule, schedule.card.lanes());
     let vendor = define_instruction(stages.instruction, UNIT, lanes / 2, builder);
     builder.include("mainloop/chained_multistage.h");
     emit!(code, "using Vendor = {vendor};\nstatic constexpr bool HOLDS_QUERIES = {};", stages.holds_queries);
-    for (operand, [extent, depth]) in Operand::ALL.into_iter().zip([[ITEM_ROWS, key], [keys, key], [value, keys]]) {
+    for (operand, [extent, depth]) in Operand::ALL.into_iter().zip([[rows, key], [keys, key], [value, keys]]) {
         let k_major = stages.k_majors[operand as usize];
         let panel = 1 << ((2 * if k_major { depth } else { extent }) | MAX_PANEL_BYTES).trailing_zeros();
         config::open_operand(operand, chain, code);
@@ -28,5 +28,9 @@ pub fn define(
         config::define_lines(operand, k_major, chain, builder, code);
         emit!(code, "}};");
     }
-    (Geometry { shared_bytes: stages.shared_bytes, ..Geometry::of(ITEM_SLABS * lanes) }, stages.instruction.to_string())
+    let &Stages { shared_bytes, resident_blocks, .. } = stages;
+    (
+        Geometry { shared_bytes, resident_blocks, ..Geometry::of(rows / SLAB_ROWS * lanes) },
+        stages.instruction.to_string(),
+    )
 }
