@@ -129,19 +129,24 @@ fn only_a_pin_that_no_chain_has_takes_a_pair_apart() -> Result<()> {
             .map(|plan| plan.to_string())
     };
     let hopper = Pipeline::on(Target::Sm90);
-    for pipeline in [hopper.splits(1), Pipeline::on(Target::Gfx942).tile([128, 128, 64])] {
+    let of_chains = [hopper.splits(1), hopper.stages(5), hopper.keys(128).stages(2), hopper.rows(192).keys(64)];
+    for pipeline in of_chains.into_iter().chain([Pipeline::on(Target::Gfx942).tile([128, 128, 64])]) {
         assert!(plan(pipeline, 128)?.contains("chained"));
     }
-    for pipeline in [hopper.tile([128, 128, 64]), hopper.stages(5)] {
+    for pipeline in [hopper.tile([128, 128, 64]), hopper.stages(7)] {
         let apart = plan(pipeline, 128)?;
         assert!(!apart.contains("chained") && apart.contains("for each of"), "{apart}");
     }
-    for (pipeline, size) in [(hopper.keys(192), 256), (hopper.keys(128).stages(4), 128), (hopper.keys(64), 264)] {
+    let impossible = [
+        (hopper.keys(192), 128, Key::Keys),
+        (hopper.rows(64), 128, Key::Rows),
+        (hopper.keys(128).stages(4), 128, Key::Keys),
+        (hopper.rows(192), 256, Key::Keys),
+        (hopper.keys(64), 264, Key::Keys),
+    ];
+    for (pipeline, size, key) in impossible {
         let error = plan(pipeline, size).unwrap_err();
-        assert!(
-            matches!(&error, Error::Plan(PlanError::InvalidPipeline(broken)) if broken.key == Key::Keys),
-            "{error}"
-        );
+        assert!(matches!(&error, Error::Plan(PlanError::InvalidPipeline(broken)) if broken.key == key), "{error}");
     }
     Ok(())
 }
