@@ -5,8 +5,9 @@
 
 namespace tile {
 
-// One warp's slab, as the `Block` of the feeder or of the epilogue.
-template <class Config>
+// One warp's slab, as the `Block` of the feeder or of the epilogue. Where registers are `SCARCE`, it shows the compiler that
+// rows and keys have 31 bits, so that the feeder keeps no clamped copies of them. Elsewhere that costs some masks instructions.
+template <class Config, bool SCARCE>
 struct SlabBlock {
     const u32 warp, lane = thread_index() % Config::LANES;
     struct {
@@ -21,8 +22,9 @@ struct SlabBlock {
 
     TILE_DEVICE u32 batch(int dimension) const { return work.item.batch[dimension]; }
     TILE_DEVICE u32 depth_part() const { return work.item.part; }
-    TILE_DEVICE i64 row() const { return first_row; }
+    TILE_DEVICE i64 row() const { return SCARCE ? first_row & i32((1u << 31) - SLAB_ROWS) : first_row; }
     TILE_DEVICE i64 column() const { return first_column; }
+    TILE_DEVICE static i64 keys(const auto& args) { return SCARCE ? args.keys & 0x7fffffff : args.keys; }
 };
 
 // The bytes from a batch entry's start to a key's line of the keys or of the values, or -1 if that is all zeros.
@@ -80,7 +82,7 @@ struct Feeding {
     // A `GUESS` that leaves some row unsettled changes no state, and returns false.
     template <bool GUESS, class Body, class Scores, class Words, class Rescale>
     TILE_DEVICE bool run(Body& body, typename Body::Item& values, Scores& scores, Words& operand, Rescale rescale) {
-        Links<Scores> links{scores, {body.args.keys, body.block.column() + body.thread_column}};
+        Links<Scores> links{scores, {Block::keys(body.args), body.block.column() + body.thread_column}};
         copy_states(links.states, states);
         body.tile(values, links);
         // Scores lie just as the next instruction wants its operand: in pairs of keys, which alternate between rows.

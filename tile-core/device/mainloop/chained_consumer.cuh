@@ -8,9 +8,13 @@
 
 namespace tile {
 
+// The registers of a thread's scores, operand and sums.
+template <class Config>
+constexpr int FRAGMENT_REGISTERS = Config::KEYS / 2 + Config::KEYS / 4 + Config::Values::Tile::EXTENT / 2;
+
 // A slab, with what `staging/` asks of its block.
 template <class Config>
-struct StagingSlab : SlabBlock<Config> {
+struct StagingSlab : SlabBlock<Config, (4 * FRAGMENT_REGISTERS<Config> > 3 * Config::CONSUMER_REGISTERS)> {
     static constexpr bool SWAPPED = false;
     const u32 consumer_warp = this->warp;
     bool has_unfenced_reads = false;
@@ -37,6 +41,8 @@ struct ChainConsumer {
     // Even an open barrier takes a hundred cycles, so values are awaited while scores are made. With two stages they
     // are then still on their way.
     static constexpr bool VALUES_COME_EARLY = Config::STAGES > 2;
+    // ptxas keeps the queries' descriptors from block to block. Any more would overflow the uniform registers, and spill.
+    static constexpr int HELD_DESCRIPTORS = 10;
 
     const Arguments& args;
     Slab slab;
@@ -170,7 +176,8 @@ struct ChainConsumer {
         mma.discard();
         wgmma_fence();
         TILE_UNROLL for (int step = 0; step < Config::SCORE_STEPS; ++step) {
-            mma.instruction.template issue<0>(0, a + A::advance_to(step), b + B::advance_to(step), step > 0, 0);
+            const Descriptor own{step < HELD_DESCRIPTORS ? a.low : opaque(a.low), a.high};
+            mma.instruction.template issue<0>(0, own + A::advance_to(step), b + B::advance_to(step), step > 0, 0);
         }
         wgmma_commit();
     }

@@ -61,6 +61,8 @@ struct ChainMultistage {
     using QueryTile = typename Config::Queries::Tile;
     using KeyTile = typename Config::Keys::Tile;
     using ValueTile = typename Config::Values::Tile;
+    // On NVIDIA, the widest blocks and the survey's bounds of several values leave no registers.
+    using Slab = SlabBlock<Config, (Config::LANES == 32 && Config::KEYS == 128 && Config::SURVEYED_ROW_VALUES > 1)>;
     // An MFMA's lane holds adjacent positions of A, so there the keys and values are A.
     static constexpr bool SWAPPED = Config::LANES == 64;
     // A lane has 16 bytes of an operand for each slice of K.
@@ -91,7 +93,7 @@ struct ChainMultistage {
     };
 
     const Arguments& args;
-    SlabBlock<Config> slab{shuffle_word(thread_index() / Config::LANES, 0)};
+    Slab slab{shuffle_word(thread_index() / Config::LANES, 0)};
 
     TILE_DEVICE void run() {
         SlabItem<Config> item;
@@ -104,7 +106,7 @@ struct ChainMultistage {
             sync_block();
         }
 
-        Feeding<Config, SlabBlock<Config>> feeding(args, slab);
+        Feeding<Config, Slab> feeding(args, slab);
         feeding.begin();
         Sums<ValueTile::EXTENT> sums;
         LongSums<Config, ValueTile::EXTENT / 16 * UNIT_SUMS> long_sums;

@@ -5,7 +5,7 @@ use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
 use crate::loops::wgmma::operands::{Side, type_names};
 use crate::loops::wgmma::staging::{BOX_ROW_BYTES, Staging, mapped};
-use crate::program::{Access, Chain, Program, Source};
+use crate::program::{Access, Chain, Program, Source, ValueOp};
 use crate::schedule::chained::{HOPPER_KEYS, LEAST_STAGES, MAX_STAGES, Pin, ROWS};
 use crate::schedule::hopper::{BARRIER_BYTES, WGMMA_ROWS};
 use crate::target::Card;
@@ -96,12 +96,14 @@ impl Rings {
         let (sides, matrices) = ([queries?, keys?, values?], Matrices::of(chain.feeder()));
         let epilogue = Phases::new(chain.outer(), layout(value), Coverage::Tile).ok()?;
         let line_bytes = 2 * key.next_multiple_of(PANEL_DEPTH);
+        let holds_positions = holds_positions(chain);
 
         let with = |[rows, keys, query_stages]: [u32; 3], width: u32| {
             let feeder = Phases::new(chain.feeder(), layout(keys), Coverage::Tile).ok()?;
             let (consumers, warps) = (rows / WGMMA_ROWS, rows / SLAB_ROWS);
             let needed = feeder.fragment_registers() + keys / 4 + value / 2 + SPARE_REGISTERS;
-            let registers = registers(consumers, needed, chain.lines != [None; 2]);
+            let wanted = needed + if holds_positions { keys / 4 } else { 0 };
+            let registers = registers(consumers, wanted, chain.lines != [None; 2]);
 
             let mut staging = Staging::new(&epilogue, false, [SLAB_ROWS, value], width)?;
             staging.warps = warps;
@@ -145,6 +147,12 @@ impl Rings {
         };
         tiles.into_iter().filter(is_allowed).find_map(deepest)
     }
+}
+
+/// Whether the quick feeder computes with each key's position, as ALiBi does, while the scores must stay for the other.
+fn holds_positions(chain: &Chain) -> bool {
+    let quick = chain.is_lazy().then(|| chain.quick(&chain.masks()));
+    quick.is_some_and(|quick| quick.ids().any(|id| matches!(quick[id].op, ValueOp::Coordinate(_))))
 }
 
 /// The registers of a producer thread and of a consumer thread that has `needed` so many. Picking lines takes a producer an
