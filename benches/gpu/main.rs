@@ -21,7 +21,7 @@ use report::{Report, Row, Timed};
 use rotation::Rotation;
 use tile_runtime::plan::Plan;
 use tile_runtime::{Device, Kernel, Target};
-use tile_support::workloads::{CHAINED_SUITES, MAIN_SUITES, OTHER_SUITES, Workload, suite};
+use tile_support::workloads::{CHAINED_SUITES, MAIN_SUITES, OPERAND_SUITES, OTHER_SUITES, Workload, suite};
 use timing::Method;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -33,7 +33,7 @@ const CALIBRATION: &str = "gemm 4096x4096x4096";
 
 #[derive(Parser)]
 #[command(about = "Times the ready-made kernels on an NVIDIA card, beside cuBLAS")]
-#[command(after_help = format!("Main suites: {}\nOther suites: {}", MAIN_SUITES.join(" "), [CHAINED_SUITES, OTHER_SUITES].concat().join(" ")))]
+#[command(after_help = format!("Main suites: {}\nOther suites: {}", MAIN_SUITES.join(" "), [CHAINED_SUITES, OPERAND_SUITES, OTHER_SUITES].concat().join(" ")))]
 struct Options {
     /// Suites, whole workloads of any shape ("gemm 100x200x304 float16 w_transposed"), or parts of the names in the
     /// main suites, which all run by default
@@ -105,12 +105,17 @@ fn select(names: &[String]) -> Result<Vec<(&'static str, Workload)>> {
     let defaults = || MAIN_SUITES.iter().flat_map(|name| members(name));
     let mut chosen: Vec<_> = if names.is_empty() { defaults().collect() } else { Vec::new() };
     for name in names {
-        let matching: Vec<_> =
-            match MAIN_SUITES.iter().chain(CHAINED_SUITES).chain(OTHER_SUITES).find(|suite| *suite == name) {
-                Some(suite) => members(suite).collect(),
-                None if Workload::named(name).is_ok() => defaults().filter(|(_, known)| known == name).collect(),
-                None => defaults().filter(|(_, known)| known.contains(name)).collect(),
-            };
+        let matching: Vec<_> = match MAIN_SUITES
+            .iter()
+            .chain(CHAINED_SUITES)
+            .chain(OPERAND_SUITES)
+            .chain(OTHER_SUITES)
+            .find(|suite| *suite == name)
+        {
+            Some(suite) => members(suite).collect(),
+            None if Workload::named(name).is_ok() => defaults().filter(|(_, known)| known == name).collect(),
+            None => defaults().filter(|(_, known)| known.contains(name)).collect(),
+        };
         chosen.extend(matching.is_empty().then(|| ("custom", name.clone())));
         chosen.extend(matching);
     }

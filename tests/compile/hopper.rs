@@ -7,10 +7,14 @@ use tile_runtime::element::ElementType;
 use tile_runtime::plan::Plan;
 use tile_runtime::{Result, Target};
 use tile_support::harness::{Trial, nvrtc, require, trial};
-use tile_support::workloads::{CHAINED_SUITES, MAIN_SUITES, Workload, suite};
+use tile_support::workloads::{CHAINED_SUITES, MAIN_SUITES, OPERAND_SUITES, Workload, suite};
 
 pub fn trials() -> Vec<Trial> {
-    let names = MAIN_SUITES.iter().chain(CHAINED_SUITES).flat_map(|name| suite(name).expect("it is a suite"));
+    let names = MAIN_SUITES
+        .iter()
+        .chain(CHAINED_SUITES)
+        .chain(OPERAND_SUITES)
+        .flat_map(|name| suite(name).expect("it is a suite"));
     let compile = |name: String| {
         let workload = Workload::named(&name).unwrap();
         check(&workload.kernel.plan_with(&workload.problem(Target::Sm90, Target::Sm90.limits()))?)

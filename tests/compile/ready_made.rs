@@ -23,6 +23,7 @@ pub const READY_MADE: &[(&str, Recorded)] = listed![
     cross_entropy<bf16>(),
     dgelu_dbias<bf16>(),
     experts<bf16>(),
+    experts_mxfp4<bf16>(),
     fp8_block_scaled<bf16>(),
     fp8_rowwise<bf16>(),
     fp8_rowwise_fast<bf16>(),

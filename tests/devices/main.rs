@@ -5,6 +5,7 @@ mod attention;
 mod bad_indices;
 mod capture;
 mod chains;
+mod computed;
 mod edges;
 mod elementwise;
 mod foreign;

@@ -1,4 +1,4 @@
-// The Hopper main loop: a persistent block of one producer warpgroup, which only issues TMA copies, and two consumer
+// The Hopper main loop: a persistent block of one producer warpgroup, which only loads operands, and two consumer
 // warpgroups, which multiply and run the epilogue.
 #pragma once
 #include "body.h"
@@ -23,7 +23,9 @@ TILE_DEVICE void wgmma_main_loop(const Arguments& args) {
     if (warp < 4) {
         if constexpr (Config::SHIFTS_REGISTERS) give_up_registers<Config::PRODUCER_REGISTERS>();
         const bool drives_tma = warp == 0 && elect_one();
-        if (drives_tma || Config::GATHERS) Producer<Config, Arguments>{args, drives_tma}.run();
+        if constexpr (Config::GATHERS) Producer<Config, Arguments>{args, drives_tma, warp}.run();
+        else if (drives_tma) Producer<Config, Arguments>{args, true, 0}.run();
+        else if (Config::COPIES && warp > 0) Producer<Config, Arguments>{args, false, warp}.run();
     } else {
         if constexpr (Config::SHIFTS_REGISTERS) take_registers<Config::CONSUMER_REGISTERS>();
         Consumer<Config, Arguments> consumer{args, warp - 4};

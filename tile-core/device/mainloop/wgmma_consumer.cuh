@@ -6,6 +6,9 @@
 
 namespace tile {
 
+template <class Config, class Consumer>
+struct ComputingStages;
+
 template <class Config, class Arguments>
 struct Consumer {
     using Place = ClusterPlace<Config>;
@@ -89,7 +92,8 @@ struct Consumer {
         }
         Product product;
         Mma mma{};
-        if constexpr (Config::PROMOTES) sum_in_registers(mma, product, range, paired, meanwhile);
+        if constexpr (A::COMPUTED) ComputingStages<Config, Consumer>{*this}.multiply(mma, product, range, meanwhile);
+        else if constexpr (Config::PROMOTES) sum_in_registers(mma, product, range, paired, meanwhile);
         else wait_for_sums(mma, product, issue_stages(mma, range.count, paired, meanwhile));
         if (paired && consumer() == 0) stage.skip(range.count);
         // Otherwise the compiler works out all of the epilogue's addresses once, and holds them in scarce registers.

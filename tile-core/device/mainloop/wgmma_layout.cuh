@@ -11,9 +11,9 @@ template <class Config>
 struct SharedLayout {
     // Both operands are used up together, so one pipeline guards both rings, whose stages alternate.
     using Stages = Pipeline<Config::STAGES, 0, ClusterPlace<Config>::BLOCKS>;
-    static constexpr u32 STAGE_BYTES = Config::Left::BYTES + Config::Right::BYTES;
+    static constexpr u32 LEFT_BYTES = Config::PANELS * Config::Left::BYTES, STAGE_BYTES = LEFT_BYTES + Config::PANELS * Config::Right::BYTES;
     using LeftRing = OperandRing<typename Config::Left, Config::BARRIER_BYTES, STAGE_BYTES>;
-    using RightRing = OperandRing<typename Config::Right, Config::BARRIER_BYTES + Config::Left::BYTES, STAGE_BYTES>;
+    using RightRing = OperandRing<typename Config::Right, Config::BARRIER_BYTES + LEFT_BYTES, STAGE_BYTES>;
     static constexpr u32 STAGING_OFFSET = Config::BARRIER_BYTES + Config::STAGES * STAGE_BYTES;
 
     // Each consumer has two barriers for its cluster exchange, and one that gives it its turn to multiply.
@@ -22,7 +22,7 @@ struct SharedLayout {
 
     // One thread calls it.
     TILE_DEVICE static void init_barriers() {
-        Stages::init(Config::GATHERS ? 1 + 128 : 1, Config::PING_PONG ? 4 : 8);
+        Stages::init(1 + (Config::GATHERS ? 128 : 0) + (Config::COPIES ? 1 : 0), Config::PING_PONG ? 4 : 8);
         TILE_UNROLL for (u32 consumer = 0; consumer < 2; ++consumer) {
             mbarrier_init(turn_barrier(consumer), 4);
             if (Config::SHARES_ROWS) mbarrier_init(exchange_barriers(consumer), 1);

@@ -1,4 +1,5 @@
-// Keeps the stages of the Hopper main loop full. One thread does it, or the whole warpgroup if rows are gathered.
+// Keeps the stages of the Hopper main loop full. One thread does it, or the whole warpgroup if rows are gathered. The
+// other three warps take turns to copy those windows of a computed operand that TMA cannot.
 #pragma once
 #include "mainloop/wgmma_layout.cuh"
 #include "ptx/launch.cuh"
@@ -22,15 +23,19 @@ struct Producer {
     using Shared = SharedLayout<Config>;
     using Left = typename Config::Left;
     using Right = typename Config::Right;
-    static constexpr int DEPTH = Config::DEPTH;
+    static constexpr int DEPTH = Config::DEPTH, PANELS = Config::PANELS;
+    static constexpr u32 LEFT_SHARERS = Left::COMPUTED ? 1 : Place::ACROSS, RIGHT_SHARERS = Right::COMPUTED ? 1 : Place::DOWN;
     const Arguments& args;
     const bool drives_tma;
+    const u32 warp;
     typename Shared::Stages stage;
     Work<Config> work;
-    u32 stages_loaded = 0;
+    u32 stages_loaded = 0, copying_warp = 1;
 
     TILE_DEVICE void run() {
-        if constexpr (Config::PREFETCHES) prefetch();
+        if constexpr (Config::PREFETCHES) {
+            if (drives_tma) prefetch();
+        }
         wait_for_earlier_launches();
         // Ping-pong consumers each walk an item of their own, so the tiles of two items alternate.
         const u32 step = Place::item_step(), run = Config::run(args);
@@ -46,7 +51,7 @@ struct Producer {
         if constexpr (Config::PREFETCHES) allow_next_launch();
         // Other blocks release stages through this one's barriers, and a gathering thread's copies are its own, so it
         // must outlive the last release.
-        if constexpr (Place::BLOCKS > 1 || Config::GATHERS) stage.drain();
+        if (Config::GATHERS || (Place::BLOCKS > 1 && drives_tma)) stage.drain();
     }
 
     TILE_DEVICE OperandLines left_lines(const Work<Config>& work) const { return {work.row(), work.left_end(args), work.item.batch}; }
@@ -63,17 +68,17 @@ struct Producer {
         Config::for_each_product(args, [&](u32, auto left, auto right) {
             const u32 first = work.stages(args).first;
             _Pragma("unroll 1") for (u32 k = work.item.column & (left_turns - 1); left_turns && k < stages; k += left_turns) {
-                for_own_boxes<Left, DEPTH, Place::ACROSS>(left, Place::column(), left_lines(work), first + k, fetch);
+                for_stage_boxes<Left, DEPTH, PANELS, LEFT_SHARERS>(left, Place::column(), left_lines(work), first + k, fetch);
             }
             _Pragma("unroll 1") for (u32 k = work.item.row & (right_turns - 1); right_turns && k < stages; k += right_turns) {
-                for_own_boxes<Right, DEPTH, Place::DOWN>(right, Place::row(), right_lines(work, 0), first + k, fetch);
+                for_stage_boxes<Right, DEPTH, PANELS, RIGHT_SHARERS>(right, Place::row(), right_lines(work, 0), first + k, fetch);
             }
         });
     }
 
     TILE_DEVICE void load_tile(const Work<Config>& work, u32 tile) {
         const OperandLines rows = left_lines(work), columns = right_lines(work, tile);
-        const u32 value_bytes = (Config::GATHERS ? 0 : Left::arriving(rows.end - rows.first)) + Right::arriving(columns.end - columns.first);
+        const u32 panel_bytes = (Config::GATHERS ? 0 : Left::arriving(rows.end - rows.first)) + Right::arriving(columns.end - columns.first);
         const auto gathered = [&] {
             if constexpr (Config::GATHERS) return GatheredRows<Config>(args, work);
             else return 0;
@@ -82,19 +87,34 @@ struct Producer {
             const StageRange range = work.stages(args, count);
             _Pragma("unroll 1") for (u32 k = range.first; k < range.first + range.count; ++k, stage.advance()) {
                 const u32 to_left = Shared::LeftRing::address(stage.index), to_right = Shared::RightRing::address(stage.index);
-                stage.wait_until_empty();
+                if constexpr (Config::COPIES) {
+                    if (!drives_tma && warp == copying_warp) copy_windows(work, Left::COMPUTED ? rows.first : columns.first, k);
+                    copying_warp = copying_warp % 3 + 1;
+                }
+                // A warp that has no part in a stage could miss its phase.
+                if (drives_tma || Config::GATHERS) stage.wait_until_empty();
                 if (drives_tma) {
                     const u32 metadata_bytes = brings_metadata(k, DEPTH) ? Left::METADATA_BYTES + Right::METADATA_BYTES : 0;
-                    mbarrier_arrive_expecting(stage.full(), value_bytes + metadata_bytes);
-                    for_own_boxes<Left, DEPTH, Place::ACROSS>(left, Place::column(), rows, k, copy<Place::ACROSS>(to_left, Place::same_row()));
-                    for_own_boxes<Right, DEPTH, Place::DOWN>(right, Place::row(), columns, k, copy<Place::DOWN>(to_right, Place::same_column()));
+                    mbarrier_arrive_expecting(stage.full(), PANELS * panel_bytes + metadata_bytes);
+                    for_stage_boxes<Left, DEPTH, PANELS, LEFT_SHARERS>(left, Place::column(), rows, k, copy<LEFT_SHARERS>(to_left, Place::same_row()));
+                    for_stage_boxes<Right, DEPTH, PANELS, RIGHT_SHARERS>(right, Place::row(), columns, k, copy<RIGHT_SHARERS>(to_right, Place::same_column()));
                 }
                 if constexpr (Config::PREFETCHES) {
-                    if (++stages_loaded == args.prefetch.stages_before_next) allow_next_launch();
+                    if (drives_tma && ++stages_loaded == args.prefetch.stages_before_next) allow_next_launch();
                 }
                 if constexpr (Config::GATHERS) gathered.copy(args, k, to_left, stage.full());
             }
         });
+    }
+
+    TILE_DEVICE void copy_windows(const Work<Config>& work, u32 line, u32 k) const {
+        Config::copy_windows(args, work, line, k * DEPTH, [&] {
+            stage.wait_until_empty();
+            return Left::COMPUTED ? Shared::LeftRing::offset(stage.index) : Shared::RightRing::offset(stage.index);
+        });
+        sync_warp();
+        if (thread_index() % 32 == 0) mbarrier_arrive(stage.full());
+        sync_warp();
     }
 
     template <u32 SHARERS>

@@ -26,6 +26,14 @@ struct GatheredRows {
 
     template <class Arguments>
     TILE_DEVICE void copy(const Arguments& args, u32 k, u32 tile, u32 barrier) const {
+        TILE_UNROLL for (int panel = 0; panel < Config::PANELS; ++panel) {
+            copy_panel(args, k * Config::PANELS + panel, tile + panel * Config::Left::BYTES);
+        }
+        arrive_after_copies(barrier);
+    }
+
+    template <class Arguments>
+    TILE_DEVICE void copy_panel(const Arguments& args, u32 k, u32 tile) const {
         const u32 piece = lane() % 8;
         const i64 offset = i64(k) * 128 + piece * 16, left = args.gathered_row_bytes - offset;
         const u32 bytes = left < 0 ? 0 : smaller<i64>(left, 16);
@@ -36,7 +44,6 @@ struct GatheredRows {
             const u8* const from = column + u64(position < 0 ? 0 : u32(position)) * args.gathered_stride_bytes;
             copy_async<16>(tile + row * 128 + (piece ^ row % 8) * 16, from, position < 0 ? 0 : bytes);
         }
-        arrive_after_copies(barrier);
     }
 };
 

@@ -10,7 +10,7 @@ namespace tile {
 template <int PARTS_, int EXTENT_, int BOX_, bool K_MAJOR_, bool SPARSE_, bool TRIMMED_>
 struct OperandTile {
     static constexpr int PARTS = PARTS_, EXTENT = EXTENT_, BOX = BOX_;
-    static constexpr bool K_MAJOR = K_MAJOR_, SPARSE = SPARSE_, TRIMMED = TRIMMED_;
+    static constexpr bool K_MAJOR = K_MAJOR_, SPARSE = SPARSE_, TRIMMED = TRIMMED_, COMPUTED = false;
     static constexpr u32 LINE_BYTES = SPARSE ? 64 : 128, VALUE_BYTES = PARTS * EXTENT * LINE_BYTES;
     static constexpr u32 METADATA_BYTES = SPARSE ? PARTS * EXTENT * 16 : 0, BYTES = VALUE_BYTES + METADATA_BYTES;
 
@@ -92,6 +92,19 @@ TILE_DEVICE void for_own_boxes(Parts parts, u32 sharer, OperandLines lines, u32 
             else if ((part * BOXES + box + k) % SHARERS == sharer) move_box(box * Tile::BOX);
         }
     });
+}
+
+// The same for a stage of several panels, or for the windows of a computed operand, which each block loads for itself.
+template <class Tile, int DEPTH, int PANELS, u32 SHARERS, class Parts, class Move>
+TILE_DEVICE void for_stage_boxes(Parts parts, u32 sharer, OperandLines lines, u32 k, Move move) {
+    if constexpr (Tile::COMPUTED) {
+        parts([&](int, auto window) { window.for_boxes(lines, k * DEPTH, move); });
+    } else {
+        TILE_UNROLL for (int panel = 0; panel < PANELS; ++panel) {
+            const auto in_panel = [&](const TensorMap* map, auto corner, u32 offset) { move(map, corner, panel * Tile::BYTES + offset); };
+            for_own_boxes<Tile, DEPTH / PANELS, SHARERS>(parts, sharer, lines, k * PANELS + panel, in_panel);
+        }
+    }
 }
 
 }  // namespace tile

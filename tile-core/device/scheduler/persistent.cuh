@@ -73,6 +73,7 @@ struct Work {
     }
 
     TILE_DEVICE u32 batch(int dimension) const { return item.batch[dimension]; }
+    TILE_DEVICE u32 group() const { return item.batch[0]; }
     TILE_DEVICE u32 row_part() const { return item.row * Place::DOWN + Place::row(); }
     TILE_DEVICE u32 column_part() const { return item.column * Place::ACROSS + Place::column(); }
     TILE_DEVICE i32 row() const { return group_start + row_part() * Config::Left::EXTENT; }
@@ -97,9 +98,14 @@ struct Work {
         else return 0;
     }
 
-    // The item's share of a product that has `count` stages in each part of K.
+    // The item's share of a product that has `count` stages in each part of K. A formula need not give zeros beyond K,
+    // so it gets no stage there.
     template <class Arguments>
-    TILE_DEVICE StageRange stages(const Arguments& args, u32 count) const { return {depth_part(args) * count, count}; }
+    TILE_DEVICE StageRange stages(const Arguments& args, u32 count) const {
+        const u32 first = depth_part(args) * count;
+        if constexpr (Config::Left::COMPUTED || Config::Right::COMPUTED) count = smaller(count, args.whole_depth_tiles - first);
+        return {first, count};
+    }
 
     // The item's share of all its products together.
     template <class Arguments>

@@ -40,7 +40,7 @@ pub fn pointer_at(access: &Access, position: &str, depth: &str, builder: &mut Ke
 }
 
 /// The expression for a position that is the same throughout a block.
-fn block_position(source: Source) -> Option<String> {
+pub fn block_position(source: Source) -> Option<String> {
     match source {
         Source::Batch(dimension) => Some(format!("i64(block.batch({dimension}))")),
         Source::Group => Some("i64(block.group())".into()),
@@ -48,7 +48,12 @@ fn block_position(source: Source) -> Option<String> {
     }
 }
 
-fn pointer(access: &Access, builder: &mut KernelBuilder, position: impl Fn(&Coordinate) -> Option<String>) -> String {
+/// The expression for an address, from the terms that have a `position`.
+pub fn pointer(
+    access: &Access,
+    builder: &mut KernelBuilder,
+    position: impl Fn(&Coordinate) -> Option<String>,
+) -> String {
     let mut terms = vec![builder.pass_address(access)];
     for (place, term) in access.terms.iter().enumerate() {
         if let Some(position) = position(&term.coordinate) {
@@ -59,7 +64,7 @@ fn pointer(access: &Access, builder: &mut KernelBuilder, position: impl Fn(&Coor
     sum(terms)
 }
 
-fn stepped(position: String, steps: &[Step]) -> String {
+pub fn stepped(position: String, steps: &[Step]) -> String {
     steps.iter().fold(position, |position, step| match step {
         Step::Divide(width) => format!("i64(u64({position}) / {width})"),
         Step::Cycle(width) => format!("i64(u64({position}) % {width})"),

@@ -37,7 +37,7 @@ mod value;
 
 pub use body::{emit, emit_body};
 pub use phases::{Along, Coverage, Phases};
-pub use value::apply;
+pub use value::{apply, pass_extent, pure_expression};
 
 use crate::element::ElementType;
 use crate::emit::{Code, KernelBuilder};

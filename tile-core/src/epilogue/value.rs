@@ -21,10 +21,31 @@ pub fn apply(
 }
 
 /// Passes an extent, which a class gives as its position among those of the launch.
-fn pass_extent(position: usize, builder: &mut KernelBuilder) -> String {
+pub fn pass_extent(position: usize, builder: &mut KernelBuilder) -> String {
     builder.pass_size(&format!("extent{position}"), move |call| {
         call.programs.iter().flat_map(Program::extents).nth(position).expect("a program has the values of its class")
     })
+}
+
+/// The expression for a constant, an argument or a scalar operation, given the `name` of each operand.
+pub fn pure_expression(
+    program: &Program,
+    id: ValueId,
+    name: impl Fn(ValueId) -> String,
+    builder: &mut KernelBuilder,
+) -> String {
+    match &program[id].op {
+        ValueOp::Constant(number) => number.device_literal(),
+        ValueOp::Extent(position) => pass_extent(*position, builder),
+        ValueOp::Number(position) => builder.pass_number(*position),
+        ValueOp::Map(op, precision, operands) => {
+            let names: Vec<String> = operands.iter().map(|&operand| name(operand)).collect();
+            let elements = operands.iter().map(|&operand| program[operand].element);
+            let operands: Vec<_> = elements.zip(names.iter().map(String::as_str)).collect();
+            apply(*op, program[id].element, &operands, *precision, builder)
+        }
+        _ => unreachable!("any other value depends on the point"),
+    }
 }
 
 /// The expression for a link's register at the element `i`, `j`.
@@ -101,9 +122,6 @@ impl Phases<'_> {
     pub(super) fn expression(&self, id: ValueId, builder: &mut KernelBuilder) -> String {
         let span = self.spans[id.0];
         match &self.program[id].op {
-            ValueOp::Constant(number) => number.device_literal(),
-            ValueOp::Extent(position) => pass_extent(*position, builder),
-            ValueOp::Number(position) => builder.pass_number(*position),
             // Saying that a coordinate fits in 32 bits lets the compiler compare it in one instruction.
             ValueOp::Coordinate(coordinate) if self.is_short_position(id) => {
                 format!("i64(i32({}))", self.coordinate(coordinate))
@@ -119,11 +137,8 @@ impl Phases<'_> {
                 format!("load_if({}, {})", all(&self.reachable(access, span)), self.pointer(access, builder))
             }
             ValueOp::Accumulator(_) => unreachable!("a sweep loads the sums of each step"),
-            ValueOp::Map(op, precision, operands) => {
-                let names: Vec<String> = operands.iter().map(|&operand| self.at(operand)).collect();
-                let elements = operands.iter().map(|&operand| self.program[operand].element);
-                let operands: Vec<_> = elements.zip(names.iter().map(String::as_str)).collect();
-                apply(*op, self.program[id].element, &operands, *precision, builder)
+            ValueOp::Constant(_) | ValueOp::Extent(_) | ValueOp::Number(_) | ValueOp::Map(..) => {
+                pure_expression(self.program, id, |operand| self.at(operand), builder)
             }
             ValueOp::Reduce(_) => format!("{}.finish()", self.running("state", id)),
             ValueOp::CheckedIndex { index, extent, parameter } => {

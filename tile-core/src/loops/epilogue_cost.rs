@@ -51,16 +51,22 @@ fn instructions(program: &Program, spans: &[Span]) -> f64 {
             Reduction::ArgMax | Reduction::ArgMin if reduce.over == Over::Columns => 4.5,
             Reduction::ArgMax | Reduction::ArgMin | Reduction::LogSumExp => 7.0,
         },
-        ValueOp::Map(op, precision, _) if *span == Span::FULL => match op {
-            _ if op.is_approximated(value.element, *precision) => 4.0,
-            _ if op.header(value.element, *precision) != "math/basic.h" => 20.0,
-            ScalarOp::Div | ScalarOp::Rem | ScalarOp::Sqrt => 10.0,
-            ScalarOp::MulAdd => 1.2,
-            ScalarOp::Neg | ScalarOp::Abs if value.element.is_float() => 0.0,
-            _ if value.element == ElementType::I64 => 2.0,
-            _ => 0.8,
-        },
+        _ if *span == Span::FULL => issue_slots(value),
         _ => 0.0,
     };
     program.values.iter().zip(spans).map(cost).sum()
+}
+
+/// The issue slots of a scalar operation; none for any other value.
+pub fn issue_slots(value: &Value) -> f64 {
+    let ValueOp::Map(op, precision, _) = &value.op else { return 0.0 };
+    match op {
+        _ if op.is_approximated(value.element, *precision) => 4.0,
+        _ if op.header(value.element, *precision) != "math/basic.h" => 20.0,
+        ScalarOp::Div | ScalarOp::Rem | ScalarOp::Sqrt => 10.0,
+        ScalarOp::MulAdd => 1.2,
+        ScalarOp::Neg | ScalarOp::Abs if value.element.is_float() => 0.0,
+        _ if value.element == ElementType::I64 => 2.0,
+        _ => 0.8,
+    }
 }

@@ -39,6 +39,8 @@ pub struct Bounds {
     pub held_columns: usize,
     /// Whether a row starts at the same place in a sector in each of the epilogue's matrices, and ends before the next.
     pub rows_in_step: bool,
+    /// A power of two that divides K. It is 1 unless an operand is computed.
+    pub depth_unit: usize,
 }
 
 pub enum Offer {

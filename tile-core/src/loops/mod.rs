@@ -2,12 +2,13 @@
 //!
 //! [`wgmma`], [`multistage`], [`dots`] and [`simt`] are main loops, which multiply. The [`interface`] is all that the
 //! planner knows of them. [`memory`] runs programs with no product, [`fixup`] finishes a split K, and [`realign`]
-//! copies operands. [`chained`] runs two products in one launch.
+//! copies operands. [`chained`] runs two products in one launch. [`formula`] computes operands for the first two.
 
 pub mod chained;
 pub mod dots;
 mod epilogue_cost;
 pub mod fixup;
+mod formula;
 mod grid;
 pub mod interface;
 pub mod memory;

@@ -20,6 +20,7 @@ impl Selector<'_> {
         stages.into_iter().try_for_each(|stage| match stage {
             Stage::Program(program) => self.plan_all(vec![program]),
             Stage::Pair(pair) => self.plan_pair(*pair),
+            Stage::Computed(computed) => self.plan_computed(&computed),
         })
     }
 

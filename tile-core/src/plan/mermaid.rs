@@ -98,7 +98,11 @@ impl Drawing<'_> {
             ValueOp::Load(ref access) => vec![access.buffer],
             ValueOp::Accumulator(position) => {
                 let products = self.program.accumulators[position].products.iter();
-                let inputs = products.flat_map(|product| product.inputs());
+                let inputs = products.flat_map(|product| {
+                    let is_computed = |position: usize| product.formulas.get(position).is_some_and(Option::is_some);
+                    product.inputs().enumerate().filter(move |&(position, _)| !is_computed(position))
+                });
+                let inputs = inputs.map(|(_, input)| input);
                 inputs
                     .chain(self.program.groups.iter().map(|groups| &groups.ends))
                     .map(|access| access.buffer)

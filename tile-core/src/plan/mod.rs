@@ -4,6 +4,7 @@
 //! kernel keeps what they give. *Binding* works out the arguments, and is all that a new size of a known class costs.
 
 mod chains;
+mod computed;
 mod copies;
 mod display;
 mod launches;

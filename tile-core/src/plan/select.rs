@@ -28,7 +28,7 @@ pub const MAX_WEIGHT: usize = 64;
 /// What choosing and writing have given so far.
 #[derive(Default)]
 pub struct Memos {
-    products: Memo<Class, Result<Options, PlanError>>,
+    pub products: Memo<Class, Result<Options, PlanError>>,
     memory: Memo<(Program, memory::Schedule, Card), Template>,
     fixups: Memo<([Program; 2], Edges, Card), Template>,
     realignments: Memo<(Vec<Program>, usize), Template>,
@@ -147,7 +147,7 @@ impl Selector<'_> {
         Ok(programs)
     }
 
-    fn plan_products(&mut self, program: &Program, pipeline: Pipeline) -> Remaining {
+    pub fn plan_products(&mut self, program: &Program, pipeline: Pipeline) -> Remaining {
         let class = Class::of(program, pipeline, self.card);
         let (reductions, sizes) = (class.reductions, Sizes::of(program));
         if let Some(trial) = self.trial.take_if(|trial| *trial.survey.program == *program) {

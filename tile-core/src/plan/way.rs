@@ -28,6 +28,11 @@ coefficients! {
 /// How much slower than the best a division may be in its first raster order, and still be tried in the others.
 const ORDER_MARGIN: f64 = 1.02;
 
+/// The nanoseconds of a launch that reads and writes so many bytes in all.
+pub fn copy_time(bytes: f64, card: &Card) -> f64 {
+    MODEL.fitted[Copying] + MODEL.fitted[CopiedByte] * bytes / 2.0 / card.relative_bandwidth()
+}
+
 pub struct Way {
     pub variant: Box<dyn Variant>,
     pub route: Route,

@@ -25,6 +25,8 @@ const LAST_RESORT: MainLoop = simt::offer;
 const SHALLOW_BYTES: usize = 256;
 const DEPTHS: [usize; 3] =
     [Accumulator::LONGEST_CHAIN, Accumulator::LONGEST_RUN, Accumulator::LONGEST_RUN * Pipeline::MAX_SPLITS as usize];
+/// The most of K in a stage whose operand is computed.
+const DEEPEST_STAGE: usize = 256;
 /// No cluster holds a longer row.
 const LONGEST_HELD_ROW: usize = 1 << 12;
 
@@ -66,6 +68,7 @@ impl Class {
             depth: depths.find(|&depth| depth >= sum.depth()).unwrap_or(usize::MAX),
             held_columns: held_columns.min(LONGEST_HELD_ROW),
             rows_in_step: wgmma::rows_are_in_step(program),
+            depth_unit: program.computed_side().map_or(1, |_| 1 << (sum.depth() | DEEPEST_STAGE).trailing_zeros()),
         };
         Self { program: program.class(), reductions, bounds, pipeline, card }
     }

@@ -21,6 +21,7 @@ mod class;
 mod cut;
 mod defer;
 mod division;
+mod formula;
 mod fuse;
 mod grouped;
 mod pieces;
@@ -37,8 +38,9 @@ mod workspace;
 pub use access::{Access, Buffer, Coordinate, Link, Source, Step, Term};
 pub(crate) use alignment::{SECTOR_BYTES, VECTOR_BYTES};
 pub(crate) use chain::Chain;
+pub use formula::Formula;
 pub use fuse::fuse;
-pub(crate) use fuse::{Fuser, Pair, Stage};
+pub(crate) use fuse::{Computed, Fuser, Pair, Stage};
 pub(crate) use slices::Slices;
 pub use span::{Grain, Span};
 pub use sparse::SparseRow;
@@ -104,6 +106,8 @@ pub struct Product {
     pub scales: [Option<Access>; 2],
     /// The rows of the left operand that are used. Its [`Source::Row`] term is then the position there.
     pub gathered: Option<RowIndex>,
+    /// What the main loop computes the left operand from, and the right. Such an operand's own buffer is not read.
+    pub formulas: [Option<Formula>; 2],
 }
 
 /// An operand's row for each row of the domain: zeros where the position is negative, or past the end.
@@ -245,9 +249,10 @@ impl Product {
         self.scales != [None, None]
     }
 
-    /// Whether its operands are used as they lie: neither is sparse, gathered or scaled.
+    /// Whether its operands are used as they lie: neither is sparse, gathered, scaled or computed.
     pub fn is_plain(&self) -> bool {
-        !self.left.is_sparse() && !self.right.is_sparse() && self.gathered.is_none() && !self.is_scaled()
+        let is_dense = !self.left.is_sparse() && !self.right.is_sparse();
+        is_dense && self.gathered.is_none() && !self.is_scaled() && self.formulas == [None, None]
     }
 }
 

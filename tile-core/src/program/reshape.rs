@@ -51,6 +51,7 @@ impl Program {
         for product in program.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
             swap(&mut product.left, &mut product.right);
             product.scales.reverse();
+            product.formulas.reverse();
         }
         for value in &mut program.values {
             if let ValueOp::Reduce(reduce) = &mut value.op {

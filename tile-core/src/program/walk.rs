@@ -1,12 +1,13 @@
 //! Walks over the parts of a program.
 
-use super::{Access, Buffer, Coordinate, Product, Program, Reduce, Source, Store, ValueId, ValueOp};
+use super::{Access, Buffer, Coordinate, Product, Program, Reduce, Source, Store, Value, ValueId, ValueOp};
 
 impl Product {
-    /// What it reads: its operands, their scales, and the positions of gathered rows.
+    /// Its operands, their scales, the positions of gathered rows, and what its formulas load.
     pub fn inputs(&self) -> impl Iterator<Item = &Access> {
         let positions = self.gathered.iter().map(|rows| &rows.positions);
-        [&self.left, &self.right].into_iter().chain(self.scales.iter().flatten()).chain(positions)
+        let loads = self.formulas.iter().flatten().flat_map(|formula| formula.loads());
+        [&self.left, &self.right].into_iter().chain(self.scales.iter().flatten()).chain(positions).chain(loads)
     }
 }
 
@@ -72,21 +73,32 @@ impl Program {
         computed
     }
 
+    /// Its values, then those of its formulas.
+    fn all_values(&self) -> impl Iterator<Item = &Value> {
+        self.values.iter().chain(self.formulas().flat_map(|formula| &formula.values))
+    }
+
+    fn all_values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let products = self.accumulators.iter_mut().flat_map(|sum| &mut sum.products);
+        let formulas = products.flat_map(|product| product.formulas.iter_mut().flatten());
+        self.values.iter_mut().chain(formulas.flat_map(|formula| &mut formula.0.values))
+    }
+
     /// The coordinates that are values in their own right.
     pub(crate) fn coordinate_values(&self) -> impl Iterator<Item = &Coordinate> {
-        self.values.iter().filter_map(|value| if let ValueOp::Coordinate(at) = &value.op { Some(at) } else { None })
+        self.all_values().filter_map(|value| if let ValueOp::Coordinate(at) = &value.op { Some(at) } else { None })
     }
 
     /// The extents that are values, or that positions are checked against.
     pub(crate) fn extents(&self) -> impl Iterator<Item = usize> {
-        self.values.iter().filter_map(|value| match value.op {
+        self.all_values().filter_map(|value| match value.op {
             ValueOp::Extent(extent) | ValueOp::CheckedIndex { extent, .. } => Some(extent),
             _ => None,
         })
     }
 
     pub(super) fn extents_mut(&mut self) -> impl Iterator<Item = &mut usize> {
-        self.values.iter_mut().filter_map(|value| match &mut value.op {
+        self.all_values_mut().filter_map(|value| match &mut value.op {
             ValueOp::Extent(extent) | ValueOp::CheckedIndex { extent, .. } => Some(extent),
             _ => None,
         })
@@ -100,7 +112,7 @@ impl Program {
             product.gathered.iter_mut().for_each(|rows| change(&mut rows.positions));
         }
         self.groups.iter_mut().for_each(|groups| change(&mut groups.ends));
-        for value in &mut self.values {
+        for value in self.all_values_mut() {
             if let ValueOp::Load(access) = &mut value.op {
                 change(access);
             }
@@ -110,7 +122,7 @@ impl Program {
 
     pub(crate) fn for_each_coordinate(&mut self, mut change: impl FnMut(&mut Coordinate)) {
         self.for_each_access(|access| access.terms.iter_mut().for_each(|term| change(&mut term.coordinate)));
-        for value in &mut self.values {
+        for value in self.all_values_mut() {
             if let ValueOp::Coordinate(coordinate) = &mut value.op {
                 change(coordinate);
             }

@@ -5,10 +5,12 @@ use crate::target::Target;
 
 /// The rows of one wgmma.
 pub const WGMMA_ROWS: u32 = 64;
-/// The bytes of K in a stage: one span of the widest swizzle.
+/// The bytes of K in a stage, unless an operand is computed: one span of the widest swizzle.
 pub const STAGE_DEPTH_BYTES: u32 = 128;
 /// The accumulator registers that leave a consumer thread enough for its addresses and its epilogue.
 pub const MAX_ACCUMULATOR_REGISTERS: u32 = 208;
+/// The most of K, over all of a thread's bands, in one chunk of a computed A.
+const MAX_CHUNK: u32 = 128;
 /// The most stages that the barrier area has room for.
 pub const MAX_STAGES: u32 = 16;
 /// The shared memory set aside for barriers, which also keeps the stages aligned to their swizzle.
@@ -36,6 +38,10 @@ pub struct Schedule {
     pub sparse: bool,
     /// Whether each stage's sums start from zero and are added in registers.
     pub promotes: bool,
+    /// The spans of the widest swizzle that a stage has along K.
+    pub panels: u32,
+    /// If A is computed in registers, the bytes of a stage that hold what it is computed from.
+    pub computed_bytes: Option<u32>,
 }
 
 impl Schedule {
@@ -55,7 +61,10 @@ impl Schedule {
     /// Whether one cooperating consumer ends each tile a ring of stages ahead of the other, so that each one's epilogue
     /// runs beside the other's products. Sparse and promoted stages are too short for one to keep the tensor cores busy.
     pub const fn staggers(&self) -> bool {
-        matches!(self.consumers, Consumers::Cooperative) && !self.sparse && !self.promotes
+        matches!(self.consumers, Consumers::Cooperative)
+            && !self.sparse
+            && !self.promotes
+            && self.computed_bytes.is_none()
     }
 
     /// What the tile's rows and its columns must be multiples of.
@@ -69,17 +78,30 @@ impl Schedule {
         if self.promotes && width > MAX_ACCUMULATOR_REGISTERS && width.is_multiple_of(128) { width / 2 } else { width }
     }
 
-    /// The registers in which each consumer thread sums.
+    /// The wgmmas that lie side by side along A in one warpgroup's share of a tile.
+    pub const fn bands(&self) -> u32 {
+        self.oriented(self.tile)[0] / (WGMMA_ROWS * self.warpgroups_per_tile())
+    }
+
+    /// The K of a computed A that a thread holds at once. One such chunk is multiplied while the next is computed.
+    pub const fn chunk(&self) -> u32 {
+        let (half_stage, most) = (self.panels * STAGE_DEPTH_BYTES / 4, MAX_CHUNK / self.bands());
+        if half_stage < most { half_stage } else { most }
+    }
+
+    /// The registers in which each consumer thread sums, and holds a computed A.
     pub const fn registers(&self) -> u32 {
         let partial = if self.promotes { self.instruction_width() / 2 } else { 0 };
-        self.tile[0] * self.tile[1] / (128 * self.warpgroups_per_tile()) + partial
+        let chunks = if self.computed_bytes.is_some() { 2 * self.bands() * self.chunk() / 4 } else { 0 };
+        self.tile[0] * self.tile[1] / (128 * self.warpgroups_per_tile()) + partial + chunks
     }
 
     /// The shared memory that the left and the right operand take of one stage.
     pub const fn operand_bytes(&self) -> [u32; 2] {
         let [a, b] = self.oriented(self.tile);
         let line = if self.sparse { STAGE_DEPTH_BYTES / 2 + METADATA_BYTES } else { STAGE_DEPTH_BYTES };
-        self.oriented([a * line, b * STAGE_DEPTH_BYTES])
+        let of_a = if let Some(bytes) = self.computed_bytes { bytes } else { a * line };
+        self.oriented([of_a, b * self.panels * STAGE_DEPTH_BYTES])
     }
 
     /// The shared memory of one stage.
@@ -152,9 +174,9 @@ impl Schedule {
 pub(super) const fn check_pipeline(pipeline: &Pipeline, is_dense: bool) -> Result<(), Violation> {
     let depth = if let Some([.., depth]) = pipeline.tile { depth } else { 64 };
     require!(
-        matches!(depth, 32 | 64 | 128),
+        matches!(depth, 32 | 64 | 128 | 256),
         Tile,
-        "the tile's depth is {}; Sm90 takes 128 bytes of K at a time, which is 64 for 16-bit operands",
+        "the tile's depth is {}; Sm90 takes 128 bytes of K at a time, which is 64 for 16-bit operands, or up to 256 if one is computed",
         depth
     );
     match pipeline.swapped {
@@ -167,7 +189,17 @@ pub(super) const fn check_pipeline(pipeline: &Pipeline, is_dense: bool) -> Resul
 const fn check_oriented(pipeline: &Pipeline, swapped: bool, sparse: bool) -> Result<(), Violation> {
     let (stages, cluster) = (if let Some(stages) = pipeline.stages { stages } else { 2 }, [1, 1]);
     let consumers = Consumers::Cooperative;
-    let mut schedule = Schedule { tile: [0, 0], stages, cluster, consumers, swapped, sparse, promotes: false };
+    let mut schedule = Schedule {
+        tile: [0, 0],
+        stages,
+        cluster,
+        consumers,
+        swapped,
+        sparse,
+        promotes: false,
+        panels: 1,
+        computed_bytes: None,
+    };
     schedule.tile = if let Some([rows, columns, _]) = pipeline.tile { [rows, columns] } else { schedule.multiples() };
     let [a, b] = schedule.oriented(schedule.tile);
     if let Some(selection) = pipeline.mma {

@@ -100,6 +100,13 @@ impl Blocking {
         Self::new(program, program.domain.columns)
     }
 
+    /// For a formula, which is computed in blocks that its product chooses.
+    pub fn of_lines(program: &Program) -> Self {
+        let (domain, columns) = (program.domain.clone(), program.domain.columns);
+        let strip_rows = (STRIP_BYTES / size_of::<f32>() / columns).max(1);
+        Self { domain, block: [strip_rows, columns], strip_rows, in_order: [false; 2], work: 1, bands: None }
+    }
+
     /// Blocks whose width is a multiple of `unit`, or all the columns.
     fn new(program: &Program, unit: usize) -> Self {
         let domain = program.domain.clone();

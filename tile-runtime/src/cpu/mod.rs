@@ -8,6 +8,7 @@ mod address;
 mod blocking;
 mod cache;
 mod copy;
+mod formula;
 mod matrix;
 mod product;
 mod reduce;

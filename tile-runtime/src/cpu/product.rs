@@ -11,6 +11,7 @@ use tile_core::scalar::ScalarOp;
 use super::address::{Strip, checked, read_integer};
 use super::cache::CACHE_LINE;
 use super::copy::copy;
+use super::formula::Operand;
 use super::matrix::Matrix;
 use super::reduce::{add, mul};
 use super::vector::{Bytes, Loop, room, values, vectorised};
@@ -23,6 +24,8 @@ pub struct Multiplier {
     /// Two panels for each operand, which its casts pass between.
     panels: Bytes,
     panel_bytes: usize,
+    /// Each operand that is computed, after the access that it stands for.
+    computed: Vec<(Access, Operand)>,
 }
 
 /// A range of K, in one block.
@@ -39,7 +42,11 @@ impl Multiplier {
             packed.map(|product| product.depth.min(PANEL_DEPTH) * rows.max(columns) * sum.element.bytes()).max()
         };
         let panel_bytes = program.accumulators.iter().filter_map(needs).max().unwrap_or(0).next_multiple_of(CACHE_LINE);
-        Self { panels: Bytes::new(4 * panel_bytes), panel_bytes }
+        let sides =
+            program.products().flat_map(|product| [&product.left, &product.right].into_iter().zip(&product.formulas));
+        let computed =
+            sides.filter_map(|(access, formula)| Some((access.clone(), Operand::new(formula.as_ref()?, PANEL_DEPTH))));
+        Self { panels: Bytes::new(4 * panel_bytes), panel_bytes, computed: computed.collect() }
     }
 
     /// Writes the accumulator at the points of `block`, row after row.
@@ -82,8 +89,9 @@ impl Multiplier {
         let (lines, own) = (slab.lines(side), slab.access(side).element);
         let (original, size) = (slab.operand(side, lines.start), [lines.len(), slab.depths.len()]);
         let gathered = slab.product.gathered.as_ref().filter(|_| side == 0);
+        let computed = self.computed.iter().find(|(access, _)| access == slab.access(side));
         let across = if element.is_float() {
-            gathered.is_none() && original.strides[0] < original.strides[1]
+            gathered.is_none() && computed.is_none() && original.strides[0] < original.strides[1]
         } else {
             side == 1
         };
@@ -94,6 +102,9 @@ impl Multiplier {
         // SAFETY: the caller's.
         unsafe {
             match gathered {
+                None if let Some((_, operand)) = computed => {
+                    operand.compute(slab.block, [lines, slab.depths.clone()], at(source), faults);
+                }
                 None => copy(original, at(source), size, own.bytes()),
                 Some(RowIndex { positions, extent, parameter }) => {
                     for (place, row) in lines.enumerate() {

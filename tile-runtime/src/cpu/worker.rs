@@ -79,14 +79,41 @@ impl<'a> Worker<'a> {
             }
         }
         self.strip.points.columns.start = block.columns.start;
+        // SAFETY: the caller's.
+        unsafe { self.run_strips(block, self.strip.script.instructions.len(), |_| {}) };
+    }
+
+    /// Runs a formula on a block of one batch entry, and copies what it would store to `panel`.
+    ///
+    /// # Safety
+    /// Every load is valid at the block's points, and `panel` has room for them.
+    pub unsafe fn compute_into(&mut self, block: &Block, batch: &[usize], panel: Matrix) {
+        (self.strip.points, self.strip.batch) = (block.clone(), batch.to_vec());
+        let (store, earlier) = self.strip.script.instructions.split_last().expect("a formula has one store");
+        // SAFETY: the caller's; the store's operand has been computed when each strip ends.
+        unsafe {
+            self.run_strips(block, earlier.len(), |strip| {
+                let skipped = (strip.points.rows.start - block.rows.start) * panel.strides[0] * store.bytes;
+                let lines = Matrix { start: panel.start.add(skipped), ..panel };
+                copy(strip.result(store.operands[0]), lines, strip.size(), store.bytes);
+            });
+        }
+    }
+
+    /// Executes the first `count` instructions on each strip of a block, and then lends the strip to `finish`.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and the block's products are computed.
+    unsafe fn run_strips(&mut self, block: &Block, count: usize, finish: impl Fn(&Strip)) {
         for start in block.rows.clone().step_by(self.strip_rows) {
             self.strip.points.rows = start..block.rows.end.min(start + self.strip_rows);
-            for (position, instruction) in self.strip.script.instructions.iter().enumerate() {
+            for (position, instruction) in self.strip.script.instructions[..count].iter().enumerate() {
                 if !instruction.once || start == block.rows.start {
                     // SAFETY: the caller's; operands come first, and no strip is larger than a block's first.
                     self.strip.results[position] = unsafe { self.execute(instruction, block) };
                 }
             }
+            finish(&self.strip);
         }
     }
 

@@ -135,3 +135,17 @@ pub fn linear_mxfp4<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
     let weights = blocks.unpack().elementwise(|code| E2M1[code as usize]) * scales.then(E8m0);
     y.store(mma(x, weights.cast::<T>().t()).cast());
 }
+
+/// [`experts`](super::experts()) with such weights.
+#[tile_kernel]
+pub fn experts_mxfp4<T: Float<Compute = f32>, Tokens: Dim, M: Dim, E: Dim, N: Dim, K: Dim>(
+    tokens: In<T, (Tokens, K)>,
+    rows: In<i32, (M,)>,
+    ends: In<i32, (E,)>,
+    blocks: In<u8, (E, N, Groups<K, 2>)>,
+    scales: In<u8, (E, N, Groups<K, 32>)>,
+    y: Out<T, (M, N)>,
+) {
+    let weights = blocks.unpack().elementwise(|code| E2M1[code as usize]) * scales.then(E8m0);
+    y.store(mma(tokens.gather(rows), weights.cast::<T>().by_group(ends).t()).cast());
+}

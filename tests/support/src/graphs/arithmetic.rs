@@ -54,18 +54,18 @@ pub fn scalar(op: ScalarOp, element: ElementType, [a, b, c]: [Interval; 3], lati
         ScalarOp::Gt => a.zip(b, |a, b| f64::from(a > b)),
         ScalarOp::Ge => a.zip(b, |a, b| f64::from(a >= b)),
         ScalarOp::Ne => a.zip(b, |a, b| f64::from(a != b)),
+        ScalarOp::And if element.is_integer() => a.zip(b, |a, b| (a as i64 & b as i64) as f64),
+        ScalarOp::Shr => a.zip(b, |a, b| (a as i64 >> b as i64) as f64),
+        ScalarOp::Cast if element == ElementType::U32 => a.map(|integer| f64::from(integer as i64 as u32)),
         ScalarOp::And => a.zip(b, f64::min),
         ScalarOp::Or => a.zip(b, f64::max),
         ScalarOp::Select if a.is_point() => [c, b][a.low as usize],
         ScalarOp::Select => b.or(c),
-        ScalarOp::Cast if latitude.may_round_early => {
-            let ulp = Tolerance::ulp(element);
-            a.widened(0.51 * ulp.relative, ulp.absolute)
-        }
         ScalarOp::Cast => {
-            let cast = |x| Number::from_f64(element, x).to_f64();
+            let (cast, ulp) = (|x| Number::from_f64(element, x).to_f64(), Tolerance::ulp(element));
             let numbers = Interval { nan: false, ..a }.map(cast);
-            if a.nan { numbers.or(Interval::exactly(cast(f64::NAN))) } else { numbers }
+            let written = if a.nan { numbers.or(Interval::exactly(cast(f64::NAN))) } else { numbers };
+            if latitude.may_round_early { written.or(a.widened(0.51 * ulp.relative, ulp.absolute)) } else { written }
         }
         _ => unreachable!("{op:?} is not generated"),
     }

@@ -128,7 +128,7 @@ fn random_pipeline(alternatives: &[Vec<Pipeline>], target: Target, random: &mut 
     let choices: [&[u32]; 6] = [
         &[16, 32, 64, 128, 128, 256],
         &[16, 32, 64, 128, 192, 256],
-        &[16, 32, 64, 64, 128],
+        &[16, 32, 64, 64, 128, 256],
         &[0, 0, 2, 3, 4],
         &[1, 1, 2],
         &[1, 1, 2],

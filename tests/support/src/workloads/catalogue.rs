@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use tile_runtime::element::{ElementType, bf16, f16};
+use tile_runtime::element::{ElementType, F8E4M3, bf16, f16};
 use tile_runtime::graph::{Axis, Role};
 use tile_runtime::plan::Problem;
 use tile_runtime::{Kernel, Target, kernels};
 
 use super::epilogues::references::{CAP, DROPOUT_PERIOD, DROPOUT_RATE};
 use super::references::{self, LAYER_NORM_EPSILON, RBF_GAMMA, RMS_EPSILON};
-use super::{Expected, Fill, Operand, Sample, Source, Workload, attention};
+use super::{Expected, Fill, Operand, Sample, Source, Workload, attention, operands};
 
 /// What a kind of workload is, whatever its size.
 struct Kind {
@@ -24,10 +24,10 @@ struct Kind {
 fn kind(name: &str, types: &str) -> Option<Kind> {
     const PRODUCT: &[&str] = &["M", "N", "K"];
     macro_rules! kind {
-        ($name:ident<$($type:ty),+>, $($rest:tt)*) => { kind!($name<$($type),+> as $name, $($rest)*) };
-        ($name:ident<$($type:ty),+> as $reference:ident, $axes:expr $(, $number:expr)*) => {
+        ($name:ident<$($type:tt),+>, $($rest:tt)*) => { kind!($name<$($type),+> as $name, $($rest)*) };
+        ($name:ident<$($type:tt),+>$(($($variant:expr),+))? as $reference:ident, $axes:expr $(, $number:expr)*) => {
             Kind {
-                kernel: kernels::$name::kernel::<$($type),+>(),
+                kernel: kernels::$name::kernel::<$($type),+>($($($variant),+)?),
                 axes: $axes,
                 numbers: &[$($number),*],
                 reference: references::$reference,
@@ -81,6 +81,28 @@ fn kind(name: &str, types: &str) -> Option<Kind> {
         ("lora", "r16") => {
             use attention::kernels;
             kind!(low_rank<bf16>, PRODUCT)
+        }
+        ("int4" | "gptq" | "awq" | "nf4" | "mxfp4" | "mxfp4_experts" | "int8" | "fp8", "bfloat16") => {
+            use operands::references;
+            match name {
+                "int4" => kind!(linear_int4 < bf16, 128 > (false) as int4, PRODUCT),
+                "gptq" => kind!(linear_gptq < bf16, 128 > (false, false) as gptq, PRODUCT),
+                "awq" => kind!(linear_awq<bf16, 128> as awq, PRODUCT),
+                "nf4" => kind!(linear_nf4<bf16> as nf4, PRODUCT),
+                "mxfp4" => kind!(linear_mxfp4<bf16> as mxfp4, PRODUCT),
+                "mxfp4_experts" => kind!(experts_mxfp4<bf16> as mxfp4_experts, PRODUCT),
+                "int8" => kind!(linear_8bit<bf16, i8> as eight_bit, PRODUCT),
+                _ => kind!(linear_8bit<bf16, F8E4M3> as eight_bit, PRODUCT),
+            }
+        }
+        (_, "bfloat16") if name.ends_with("_gemm") => {
+            use operands::{kernels, references};
+            match name {
+                "rmsnorm_gemm" => kind!(rmsnorm_gemm<bf16>, PRODUCT, RMS_EPSILON),
+                "cast_gemm" => kind!(cast_gemm<bf16>, PRODUCT),
+                "quantize_fp8_fast_gemm" => kind!(quantize_fp8_fast_gemm<bf16>, PRODUCT),
+                _ => return None,
+            }
         }
         (_, "bfloat16") => {
             use super::epilogues::{kernels, references};
@@ -142,12 +164,13 @@ impl Workload {
         for (parameter, layout) in graph.tensors().zip(layouts) {
             let is_weight = !inputs.is_empty() && parameter.shape.last() == depth.as_ref();
             let fill = match parameter.name.as_str() {
-                "target" => Fill::Indices(extents[1]),
+                _ if let Some(fill) = operands::fill(kind_name, parameter, extents[extents.len() - 1]) => fill,
+                "target" => Fill::Integers(0..extents[1] as i64),
                 "up" if kind_name == "mlp" => Fill::Normal { fan_in: extents[1], pruned: false },
                 "widen" => Fill::Normal { fan_in: layout.shape[1], pruned: false },
                 "down" => Fill::Normal { fan_in: extents[2], pruned: false },
-                "keep" => Fill::Indices(DROPOUT_PERIOD),
-                "rows" => Fill::Indices(extents[0]),
+                "keep" => Fill::Integers(0..DROPOUT_PERIOD as i64),
+                "rows" => Fill::Integers(0..extents[0] as i64),
                 "ends" => Fill::Ends { groups: layout.shape[0], rows: extents[0] },
                 _ => {
                     let fan_in = if is_weight && parameter.element.bytes() > 1 { extents[2] } else { 1 };
@@ -170,6 +193,7 @@ impl Workload {
             // Hopper's tensor cores keep about 14 bits of an FP8 sum until it is promoted.
             ElementType::F8E4M3 if kind_name.ends_with("_fast") => 1e-1,
             ElementType::F8E4M3 => 1e-2,
+            _ if kind_name == "quantize_fp8_fast_gemm" => 1e-1,
             // Its hidden values are rounded to 16 bits.
             _ if kind_name == "mlp" || *types == "r16" => 2e-2,
             _ if axes.contains(&"K") || matches!(kind_name, "rmsnorm" | "softmax") => 1e-3,
@@ -178,6 +202,9 @@ impl Workload {
         // An MLP multiplies twice.
         let product = product.map(|[m, n, k]| [m, n, if kind_name == "mlp" { 2 * k } else { k }]);
         let (numbers, reference) = (numbers.to_vec(), Arc::new(reference));
-        Ok(Self { slack, name: name.into(), kernel, inputs, outputs, product, least_work: None, numbers, reference })
+        let mut workload =
+            Self { slack, name: name.into(), kernel, inputs, outputs, product, least_work: None, numbers, reference };
+        experts.filter(|_| kind_name == "mxfp4_experts").inspect(|&experts| workload.route(experts));
+        Ok(workload)
     }
 }

@@ -21,8 +21,8 @@ pub(super) enum Fill {
     /// Normal values with a variance of `1 / fan_in`, or bytes drawn evenly. If `pruned`, each group of four keeps only
     /// its two largest.
     Normal { fan_in: usize, pruned: bool },
-    /// Integers below this.
-    Indices(usize),
+    /// Integers, drawn evenly.
+    Integers(Range<i64>),
     /// The ends of uneven groups that together have about this many rows.
     Ends { groups: usize, rows: usize },
     /// These values, as the bits of `f64`s.
@@ -35,7 +35,7 @@ impl Fill {
         let integers = |range| Random::new(1).integers([POOL_LENGTH], range);
         match *self {
             Self::Listed(ref bits) => Array::from_fn([bits.len()], |at| f64::from_bits(bits[at[0]])),
-            Self::Indices(end) => integers(0..end as i64),
+            Self::Integers(ref range) => integers(range.clone()),
             Self::Normal { .. } if !element.is_float() => integers(-127..128),
             Self::Normal { fan_in, pruned } => {
                 let mut values = NORMAL.map(|value| value / (fan_in as f64).sqrt());

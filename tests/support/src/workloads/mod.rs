@@ -7,6 +7,7 @@ mod buffers;
 mod catalogue;
 mod data;
 mod epilogues;
+mod operands;
 mod references;
 mod single;
 mod suites;
@@ -18,9 +19,9 @@ pub use buffers::{Buffer, Lend};
 use data::Fill;
 pub use data::Source;
 pub use single::Tensors;
-pub use suites::{CHAINED_SUITES, FIT_SUITES, MAIN_SUITES, OTHER_SUITES, suite};
+pub use suites::{CHAINED_SUITES, FIT_SUITES, MAIN_SUITES, OPERAND_SUITES, OTHER_SUITES, suite};
 use tile_runtime::element::{ElementType, Number};
-use tile_runtime::graph::Role;
+use tile_runtime::graph::{Op, Role};
 use tile_runtime::plan::{Problem, TensorLayout};
 use tile_runtime::target::Limits;
 use tile_runtime::{Argument, Kernel, Result, Target};
@@ -137,7 +138,11 @@ impl Workload {
         let flops =
             self.product.map_or(0.0, |extents| 2.0 * extents.map(|extent| extent as f64).iter().product::<f64>());
         let flops = self.least_work.map_or(flops, |[flops, _]| flops);
-        let dense_rate = match self.inputs[0].element.bytes() {
+        let nodes = &self.kernel.graph().nodes;
+        let operand = nodes
+            .iter()
+            .find_map(|node| if let Op::Product(factors) = node.op { Some(factors.operands[0]) } else { None });
+        let dense_rate = match operand.map_or(self.inputs[0].element, |operand| nodes[operand.0].element).bytes() {
             1 => 2.0 * TENSOR_CORE_FLOPS,
             2 => TENSOR_CORE_FLOPS,
             _ => F32_FLOPS,

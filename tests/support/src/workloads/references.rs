@@ -31,7 +31,7 @@ pub fn sum_of_squares(values: &[f64]) -> f64 {
     values.iter().map(|value| value * value).sum()
 }
 
-fn normalised(values: &[f64], gain: &[f64], epsilon: f64) -> Vec<f64> {
+pub fn normalised(values: &[f64], gain: &[f64], epsilon: f64) -> Vec<f64> {
     let deviation = (sum_of_squares(values) / values.len() as f64 + epsilon).sqrt();
     zip(values, gain, |value, gain| value / deviation * gain)
 }

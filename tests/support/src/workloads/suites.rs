@@ -12,6 +12,8 @@ pub const MAIN_SUITES: &[&str] =
 /// The suites of attention and other chained products, which run only when named.
 pub const CHAINED_SUITES: &[&str] =
     &["attention", "variants", "kv_decode", "chained", "spellings", "further_variants", "random_attention"];
+/// The suites of computed operands, which run only when named.
+pub const OPERAND_SUITES: &[&str] = &["weights", "prologue", "formats"];
 /// The suites of further shapes, which run only when named.
 pub const OTHER_SUITES: &[&str] =
     &["other", "other_memory", "other_rows", "random_aligned", "random_odd", "fresh_aligned", "fresh_odd"];
@@ -117,6 +119,23 @@ pub fn suite(name: &str) -> Option<Vec<String>> {
              4x12288x4096, 32x2048x8192, 4096x4096x4096 float16, 4096x4096x4096 x_transposed, \
              4096x4096x4096 w_transposed, 2048x4096x8192 x_transposed w_transposed",
         ),
+        "weights" => [
+            kind("int4", "1x14336x4096, 16x14336x4096, 64x14336x4096, 256x14336x4096, 4096x14336x4096, 1x4096x4096, 16x4096x4096"),
+            kind("nf4", "16x14336x4096"),
+            kind("mxfp4", "16x14336x4096"),
+            kind("int8", "16x14336x4096, 256x14336x4096"),
+        ]
+        .concat(),
+        "prologue" => [
+            kind("rmsnorm_gemm", "1x6144x4096, 16x6144x4096, 8192x6144x4096"),
+            kind("cast_gemm", "8192x6144x4096"),
+            kind("quantize_fp8_fast_gemm", "16x6144x4096, 8192x6144x4096"),
+        ]
+        .concat(),
+        "formats" => {
+            let linear = ["gptq", "awq", "fp8"].map(|format| format!("{format} 8x14336x4096"));
+            [linear.into(), kind("mxfp4_experts", "64e 128x2048x2048, 64e 128x5760x2880")].concat()
+        }
         "other_memory" => [
             kind(
                 "transpose",

@@ -5,6 +5,7 @@ use super::operands::{Operands, WORD_BYTES};
 use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
 use crate::loops::epilogue_cost::EpilogueCost;
+use crate::loops::formula::Decoder;
 use crate::loops::interface::Request;
 use crate::loops::scales;
 use crate::loops::split_k::Splits;
@@ -67,16 +68,35 @@ pub struct Setting {
     pub operands: Operands,
     /// The bytes to which the lines of each side are aligned.
     pub alignments: [usize; 2],
+    pub computed: Option<Computed>,
     pub epilogue: EpilogueCost,
     pub splits: Option<Splits>,
     pub card: Card,
+}
+
+/// The side whose operands are computed, and what an element of them takes.
+#[derive(Clone, Copy)]
+pub struct Computed {
+    pub side: usize,
+    pub slots: f64,
+    pub loaded_bytes: f64,
 }
 
 impl Setting {
     pub fn new(request: &Request, choice: Choice, operands: Operands) -> Self {
         let Request { program, splits, card, .. } = *request;
         let (alignments, epilogue) = (operands.alignments(), EpilogueCost::of(program));
-        Self { choice, operands, alignments, epilogue, splits, card }
+        let computed = program.computed_side().zip(program.formulas().next()).map(|(side, formula)| Computed {
+            side,
+            slots: Decoder::new(formula).slots(1.0, |_| false),
+            loaded_bytes: formula.loaded_bytes(),
+        });
+        Self { choice, operands, alignments, computed, epilogue, splits, card }
+    }
+
+    /// The elements of a stage that a thread computes.
+    pub fn computed_elements(&self, schedule: &Schedule) -> u32 {
+        self.computed.map_or(0, |computed| (schedule.tile[computed.side] * schedule.depth).div_ceil(schedule.threads()))
     }
 
     /// The copies of less than a vector that a thread makes for each side of a stage.
@@ -206,9 +226,9 @@ impl Search<'_> {
         Some(schedules.iter().map(candidate).collect())
     }
 
-    /// The registers that hold narrow copies' elements, or else their offsets.
+    /// The registers that hold narrow copies' elements, or else their offsets; and computed ones, with what they need.
     fn narrow_registers(&self, schedule: &Schedule) -> u32 {
-        self.setting.narrow_copies(schedule).iter().sum::<u32>() * 3 / 2
+        self.setting.narrow_copies(schedule).iter().sum::<u32>() * 3 / 2 + self.setting.computed_elements(schedule) * 2
     }
 
     fn converts_fp8(&self) -> bool {

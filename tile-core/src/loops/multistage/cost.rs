@@ -1,6 +1,6 @@
 //! Predicts how long a schedule takes. The matrix units' rates are the vendors' figures for the A100 and the MI300X.
 
-use super::candidate::{Candidate, Setting, slice_bytes};
+use super::candidate::{Candidate, Computed, Setting, slice_bytes};
 use super::operands::WORD_BYTES;
 use crate::emit::Work;
 use crate::loops::model::{coefficients, slowest};
@@ -47,7 +47,11 @@ coefficients! {
 }
 
 fn loading_time(setting: &Setting, sizes: &Sizes, c: &[f64]) -> f64 {
-    sizes.operand_bytes().iter().sum::<f64>() * c[MemoryByte] / setting.card.relative_bandwidth()
+    let mut bytes = sizes.operand_bytes();
+    if let Some(Computed { side, loaded_bytes, .. }) = setting.computed {
+        bytes[side] *= loaded_bytes / sizes.operands[side].element_bytes as f64;
+    }
+    bytes.iter().sum::<f64>() * c[MemoryByte] / setting.card.relative_bandwidth()
 }
 
 /// The nanoseconds that no schedule of a candidate's tile beats.
@@ -97,7 +101,9 @@ fn wave_cycles(setting: &Setting, candidate: &Candidate, sizes: &Sizes, work: &W
     let l2 = blocks * lines * held_depth * f64::from(schedule.element_bytes()) * c[L2Byte];
     let copy =
         |side: usize| narrow[side] * c[if setting.alignments[side] >= WORD_BYTES { AsyncCopy } else { RegisterCopy }];
-    let (copying, latency) = (slot * (copy(0) + copy(1)), c[LoadLatency] / f64::from(schedule.stages - 1));
+    let computing =
+        f64::from(setting.computed_elements(schedule)) * setting.computed.map_or(0.0, |computed| computed.slots);
+    let (copying, latency) = (slot * (copy(0) + copy(1) + computing), c[LoadLatency] / f64::from(schedule.stages - 1));
     let exposed = c[if blocks * warps > SCHEDULERS { Exposed } else { ExposedAlone }];
     let stage = slowest(&[tensor + copying, shared, l2, latency]) + exposed * (shared + l2 + copying) + c[Barrier];
 

@@ -36,10 +36,15 @@ impl Operands {
                 (&program.domain, product.gathered.as_ref(), (Source::Depth, segment.depth));
             // Rows that are gathered, or that start where a group does, must each be a line.
             let rows = (Source::Row, gathered.map_or(domain.rows, |rows| rows.extent));
-            let left =
-                Side::new(&segment.operands[0], rows, depth, gathered.is_some() || program.groups.is_some(), least)?;
-            let right = Side::new(&segment.operands[1], (Source::Column, domain.columns), depth, false, least)?;
-            Ok(Segment { sides: [left, right] })
+            let only_k_major = [gathered.is_some() || program.groups.is_some(), false];
+            let [left, right] =
+                [(0, rows), (1, (Source::Column, domain.columns))].map(|(side, positions)| {
+                    match product.formulas[side] {
+                        Some(_) => Ok(Side { k_major: true, across: None, alignment: VECTOR_BYTES }),
+                        None => Side::new(&segment.operands[side], positions, depth, only_k_major[side], least),
+                    }
+                });
+            Ok(Segment { sides: [left?, right?] })
         });
         Ok(Self { segments: segments.collect::<Result<_, _>>()? })
     }

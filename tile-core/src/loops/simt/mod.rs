@@ -34,6 +34,9 @@ const TILES: [([u32; 2], u32); 9] = [
 
 pub fn offer(request: &Request) -> Result<Offer, PlanError> {
     let Request { program, reductions, card, .. } = *request;
+    if program.computed_side().is_some() {
+        return Ok(Offer::Declined);
+    }
     let needed = [
         (program.products().any(Product::is_scaled), Rewrite::Unscale),
         (program.products().any(|product| product.gathered.is_some()), Rewrite::Ungather),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::computed::ComputedTile;
 use super::operands::Operands;
 use super::staging::Staging;
 use crate::epilogue::{Along, Phases};
@@ -23,6 +24,8 @@ const LEAST_SPARE_REGISTERS: u32 = 32;
 const ENOUGH_STAGE_BYTES: u32 = 200 << 10;
 /// The instructions beyond which an epilogue takes too long to compile unrolled.
 const LONG_EPILOGUE: f64 = 900.0;
+/// The producer's warps that take turns to copy what TMA cannot.
+pub const COPYING_WARPS: u32 = 3;
 const CLUSTERS: [[u32; 2]; 6] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4]];
 
 /// A valid tile, with all that follows from it.
@@ -36,6 +39,7 @@ pub struct Candidate {
     pub extents: [u32; 2],
     pub layout: Layout,
     pub staging: Staging,
+    pub computed: Option<ComputedTile>,
     /// The shared memory through which one tile's reductions are combined.
     pub exchange_bytes: u32,
     /// The registers that a consumer thread is likely to need, and whether it has too few.
@@ -99,7 +103,11 @@ impl Search {
 
     /// The registers of each producer thread and of each consumer thread, which together fill an SM.
     pub fn registers(&self) -> [u32; 2] {
-        if self.operands.gathers || self.program.groups.is_some() { [40, 232] } else { [24, 240] }
+        match self.operands.computed {
+            Some(_) => [72, 216],
+            None if self.operands.gathers || self.program.groups.is_some() => [40, 232],
+            None => [24, 240],
+        }
     }
 
     /// The candidates that agree with the pipeline. With none, the error is the first rule that one broke, unless some
@@ -123,11 +131,11 @@ impl Search {
         }
         let (pipeline, operands) = (&self.pipeline, &self.operands);
         let sparse_side = operands.sides.iter().position(|side| side.sparse);
-        let forced = sparse_side.map(|side| side == 1);
+        let forced = sparse_side.or(operands.computed).map(|side| side == 1);
         require!(
             forced.is_none() || pipeline.swapped.is_none() || pipeline.swapped == forced,
             Swapped,
-            "wgmma takes a sparse operand only as its first, so the operands are swapped exactly if the right one is sparse"
+            "wgmma takes a sparse or computed operand only as its first, so the operands are swapped exactly if that is the right one"
         );
         let mut schedules = Vec::new();
         for swapped in open(forced.or(pipeline.swapped), [false, true]) {
@@ -138,7 +146,18 @@ impl Search {
                 for consumers in open(pipeline.consumers, [Consumers::Cooperative, Consumers::PingPong]) {
                     let (sparse, promotes) = (sparse_side.is_some(), operands.promotes);
                     let cluster = pipeline.cluster.unwrap_or([1, 1]);
-                    schedules.push(Schedule { tile, stages: 2, cluster, consumers, swapped, sparse, promotes });
+                    let (panels, computed_bytes) = (operands.panels, None);
+                    schedules.push(Schedule {
+                        tile,
+                        stages: 2,
+                        cluster,
+                        consumers,
+                        swapped,
+                        sparse,
+                        promotes,
+                        panels,
+                        computed_bytes,
+                    });
                 }
             }
         }
@@ -148,6 +167,8 @@ impl Search {
     /// The candidate with this tile and these consumers, or `None` if it cannot hold the epilogue.
     fn candidate(&self, mut schedule: Schedule) -> Result<Option<Candidate>, Violation> {
         schedule.check(0, self.card.limits.shared_bytes)?;
+        let computed = self.operands.computed.map(|side| self.computed_tile(&schedule, side)).transpose()?;
+        schedule.computed_bytes = computed.as_ref().map(|tile| tile.bytes);
         if self.pipeline.tile.is_none() && schedule.registers() + LEAST_SPARE_REGISTERS > self.registers()[1] {
             return Ok(None);
         }
@@ -187,6 +208,7 @@ impl Search {
                 extents,
                 layout,
                 staging,
+                computed: computed.clone(),
                 exchange_bytes,
                 registers,
                 spills,
@@ -208,9 +230,26 @@ impl Search {
 
         schedule.stages = self.pipeline.stages.unwrap_or(candidate.schedule.stages.max(2));
         schedule.check(candidate.epilogue_bytes(), self.card.limits.shared_bytes)?;
+        let copies = computed.as_ref().is_some_and(ComputedTile::copies);
+        require!(
+            !copies || schedule.stages >= COPYING_WARPS,
+            Stages,
+            "each of {} copying warps needs a stage",
+            COPYING_WARPS
+        );
         candidate.schedule = schedule;
         candidate.staging.deepen(self.card.limits.shared_bytes - schedule.shared_bytes(candidate.epilogue_bytes()));
         Ok(Some(candidate))
+    }
+
+    fn computed_tile(&self, schedule: &Schedule, side: usize) -> Result<ComputedTile, Violation> {
+        let (lines, parts) = (self.extents(schedule)?[side], self.operands.parts()[side]);
+        require!(
+            schedule.consumers == Consumers::Cooperative,
+            Consumers,
+            "only cooperating consumers compute an operand"
+        );
+        Ok(ComputedTile::new(&self.program, side, parts, [lines, self.operands.stage_depth()]))
     }
 
     /// The clusters for tiles of `columns`. Where rows must be held whole, all have the same blocks across.
@@ -227,9 +266,11 @@ impl Search {
             None if self.reductions.holds_rows => vec![[1, across], [2, across]],
             None => CLUSTERS.into(),
         };
-        // Blocks gather their own rows, so those side by side would share nothing.
+        // Blocks gather their own rows and stage their own windows, so those that have the same would share nothing.
+        let is_own = |side: usize| side == 0 && self.operands.gathers || self.operands.computed == Some(side);
         clusters.retain(|cluster| {
-            !self.operands.gathers || cluster[1] == 1 || self.reductions.holds_rows || self.pipeline.cluster.is_some()
+            let shares = |side: usize| cluster[1 - side] == 1 || !is_own(side);
+            shares(0) && shares(1) || self.reductions.holds_rows || self.pipeline.cluster.is_some()
         });
         clusters.retain(|&cluster| runs(cluster) && (!self.reductions.holds_rows || cluster[1] >= across));
         Ok(clusters)

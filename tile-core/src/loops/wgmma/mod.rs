@@ -1,6 +1,7 @@
 //! Hopper's main loop, on TMA and wgmma.
 
 mod candidate;
+mod computed;
 mod cost;
 pub(super) mod operands;
 mod scheduler;
@@ -54,9 +55,9 @@ pub fn offer(request: &Request) -> Result<Offer, PlanError> {
         return Ok(Offer::After(Rewrite::Realign));
     };
     // Swapped tiles read their column vectors with no guard against columns before the first.
-    let may_skew = request.bounds.rows_in_step && pipeline.swapped != Some(true);
+    let may_skew = request.bounds.rows_in_step && pipeline.swapped != Some(true) && operands.computed.is_none();
     let skewed = may_skew.then(|| operands.skewed(program)).flatten();
-    let mut searches = vec![Search::new(request, operands, pipeline)];
+    let mut searches: Vec<_> = operands.depths().map(|operands| Search::new(request, operands, pipeline)).collect();
     searches.extend(skewed.map(|operands| Search::new(request, operands, pipeline.swapped(false))));
 
     let (mut tiles, mut refusal) = (Vec::new(), None);
@@ -88,7 +89,9 @@ impl Variant for Wgmma {
             (self.search.operands.classes() > 1, " skewed"),
         ];
         let traits: String = traits.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
-        format!("wgmma {rows}x{columns} s{stages} c{down}x{across}{traits}")
+        let operands = &self.search.operands;
+        let depth = operands.computed.map(|_| format!("x{}", operands.stage_depth())).unwrap_or_default();
+        format!("wgmma {rows}x{columns}{depth} s{stages} c{down}x{across}{traits}")
     }
 
     fn divisions(&self, sizes: &Sizes, limit: f64) -> Works {

@@ -44,6 +44,10 @@ pub struct Operands {
     /// Whether the left operand's rows are picked by an index.
     pub gathers: bool,
     pub skew: Option<Skew>,
+    /// The side whose operands are computed in registers.
+    pub computed: Option<usize>,
+    /// The spans of the widest swizzle that a stage has along K.
+    pub panels: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +91,19 @@ impl Operands {
             promotes,
             gathers: product.gathered.is_some(),
             skew: None,
+            computed: program.computed_side(),
+            panels: 1,
         })
+    }
+
+    /// These operands with each depth of stage. Packed weights need deep stages to fill TMA's lines, where B leaves room.
+    pub fn depths(self) -> impl Iterator<Item = Self> {
+        let panels: &[u32] = match self.computed {
+            Some(_) if self.promotes => &[],
+            Some(_) => &[1, 2, 4],
+            None => &[1],
+        };
+        panels.iter().map(move |&panels| Self { panels, ..self })
     }
 
     /// These operands for skewed tiles, if a program's outputs need those. Only K-major boxes can start at any line.
@@ -113,9 +129,14 @@ impl Operands {
         self.sides.map(|side| side.parts)
     }
 
+    /// The elements of K in one panel, and so in one TMA box.
+    pub fn panel_depth(&self) -> u32 {
+        STAGE_DEPTH_BYTES / self.element_bytes
+    }
+
     /// The elements of K in one stage.
     pub fn stage_depth(&self) -> u32 {
-        STAGE_DEPTH_BYTES / self.element_bytes
+        self.panels * self.panel_depth()
     }
 
     /// The stages that the consumers take at a time.
@@ -144,10 +165,13 @@ impl Side {
         {
             return Err(access);
         }
+        let (lines, parts) = ([Source::Row, Source::Column][side], segments.parts()[side]);
+        if program.computed_side() == Some(side) {
+            return Ok(Self { lines, k_major: true, sparse: false, trimmed: false, type_name, parts });
+        }
         let with_major = |k_major: bool| {
             // Groups start their tiles at any row, and a sparse operand must have valid metadata in every line.
             let trimmed = k_major && !sparse && (side == 1 || program.groups.is_none());
-            let (lines, parts) = ([Source::Row, Source::Column][side], segments.parts()[side]);
             let described = Self { lines, k_major, sparse, trimmed, type_name, parts };
             let mut all = segments
                 .iter()
@@ -195,12 +219,6 @@ impl Side {
             (self.lines, if self.lines == Source::Row { domain.rows } else { domain.columns }),
         );
         let (inner, outer) = if self.k_major { (depth, lines) } else { (lines, depth) };
-        match &program.groups {
-            // A work item's group is its one batch coordinate.
-            Some(groups) => {
-                MappedTensor::new(&access.with_source(Source::Group, Source::Batch(0)), inner, outer, &[groups.count])
-            }
-            None => MappedTensor::new(access, inner, outer, &domain.batch),
-        }
+        MappedTensor::of_operand(program, access, inner, outer)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::element::ElementType;
 use crate::emit::TensorMap;
-use crate::program::{Access, Domain, Source, Term, VECTOR_BYTES};
+use crate::program::{Access, Domain, Program, Source, Term, VECTOR_BYTES};
 
 /// TMA addresses five dimensions.
 pub const MAX_BATCH_RANK: usize = 3;
@@ -56,6 +56,22 @@ impl MappedTensor {
         let (buffer, swizzle_bytes) = (access.buffer, 0);
         let map = TensorMap { buffer, element_bytes, rounds_to_tf32, extents, strides, box_extents, swizzle_bytes };
         Some(Self { map, batch_mask: batch_dimensions.map(|dimension| 1 << dimension).sum(), classes: None })
+    }
+
+    /// The same for what a program's main loop reads.
+    pub fn of_operand(
+        program: &Program,
+        access: &Access,
+        inner: (Source, usize),
+        outer: (Source, usize),
+    ) -> Option<Self> {
+        match &program.groups {
+            // A work item's group is its one batch coordinate.
+            Some(groups) => {
+                Self::new(&access.with_source(Source::Group, Source::Batch(0)), inner, outer, &[groups.count])
+            }
+            None => Self::new(access, inner, outer, &program.domain.batch),
+        }
     }
 
     /// A K-major operand, with the class of its rows as a third dimension.

@@ -14,25 +14,11 @@ impl Chain {
     /// choose each key's line.
     pub(in crate::program) fn absorb(&mut self, operand: usize, copy: &Program) -> Option<()> {
         let ([across, along], reader, store) = (Self::AXES[operand], self.operands()[operand], &copy.stores[0]);
-        // Both address the temporary by the positions of its axes, which tells what each of the copy's sources is here.
-        let own_source = |source: Source| {
-            let stored = store.access.terms.iter().find(|term| term.coordinate == source.into())?;
-            let read = reader.terms.iter().find(|term| term.stride == stored.stride)?;
-            Some(if read.coordinate.source == across {
-                Source::Column
-            } else if read.coordinate.source == along {
-                Source::Depth
-            } else {
-                read.coordinate.source
-            })
-        };
-        let (mut copy, mut is_understood) = (copy.clone(), copy.is_elementwise() && reader.is_strided());
-        copy.for_each_coordinate(|coordinate| {
-            if coordinate.value().is_none() {
-                let source = own_source(coordinate.source);
-                is_understood &= source.is_some();
-                coordinate.source = source.unwrap_or(coordinate.source);
-            }
+        let mut copy = copy.as_read_by(reader)?;
+        copy.for_each_coordinate(|coordinate| match coordinate.source {
+            source if source == across => coordinate.source = Source::Column,
+            source if source == along => coordinate.source = Source::Depth,
+            _ => {}
         });
 
         // The choice may be made in `f32`, which holds every narrow float.
@@ -52,7 +38,7 @@ impl Chain {
         });
         let is_by_line = condition.map(|(id, _)| id).into_iter().chain(position).all(|id| !varies_along[id.0]);
         let is_plain = !load.is_sparse() && load.terms.iter().all(|term| term.coordinate.steps.is_empty());
-        if !(is_understood && is_by_line && is_plain && load.element == reader.element) {
+        if !(is_by_line && is_plain && load.element == reader.element) {
             return None;
         }
 

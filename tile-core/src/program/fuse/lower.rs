@@ -243,6 +243,7 @@ impl Lowering<'_> {
                 extent: graph.axes.position(split(graph.shape(tile)).1),
                 parameter,
             }),
+            formulas: [None, None],
         };
         let is_scaled_in_loop = product.is_scaled() || scales != [None, None] && graph.class.may_wrap.contains(&id);
         let element = if is_scaled_in_loop { ElementType::F32 } else { product.left.element.product_sum() };

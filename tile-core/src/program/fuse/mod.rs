@@ -5,9 +5,12 @@
 //! it is [lowered](lower) wherever it is used, at whatever coordinates its user asks for.
 //!
 //! All that gives an [outline], which serves a whole [class] of calls. Each call only fills in its sizes. Programs
-//! that could share a launch as a [chain](super::chain) are kept together as [pairs].
+//! that could share a launch as a [chain](super::chain) are kept together as [pairs], and so are a
+//! product and the operands that it could have [computed].
 
 mod class;
+mod computed;
+mod finder;
 mod groups;
 mod lower;
 mod memory;
@@ -16,6 +19,7 @@ mod pairs;
 mod partition;
 mod shaped;
 
+pub use computed::Computed;
 pub use outline::Stage;
 pub use pairs::Pair;
 
@@ -51,7 +55,7 @@ impl Fuser {
         Ok(Self { axes: Axes::of(graph), outlines: Memo::default() })
     }
 
-    /// What [`fuse()`] gives, for the graph that this was made for, but with the programs of each pair together.
+    /// What [`fuse()`] gives, for the graph that this was made for, but with the programs that could share a launch together.
     pub fn fuse(&self, graph: &Graph, problem: &Problem) -> Result<(Vec<Stage>, Workspace), PlanError> {
         let extents = self.axes.extents(graph, problem)?;
         let fused = |snapshots| {
@@ -77,7 +81,7 @@ fn outline(graph: &ShapedGraph) -> Outline {
         };
         outline.steps.push(Step::Program(program));
     }
-    pairs::pair_up(graph, &mut outline.steps);
+    finder::join_steps(graph, &mut outline.steps);
     outline
 }
 

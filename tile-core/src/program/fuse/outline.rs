@@ -3,6 +3,7 @@
 //! In an outline's programs, an extent is the position of an [axis](super::class::Axes), and a stride is the position
 //! of an axis of its buffer, counted from the last.
 
+use super::computed::Computed;
 use super::pairs::Pair;
 use crate::PlanError;
 use crate::element::ElementType;
@@ -26,6 +27,7 @@ pub struct Temporary {
 pub enum Step {
     Program(Program),
     Pair(Box<Pair>),
+    Computed(Computed),
     /// Stores the group of each row, in the temporary after those that the outline lists and that earlier steps made.
     GroupIndex {
         groups: RowGroups,
@@ -39,6 +41,8 @@ pub enum Stage {
     Program(Program),
     /// Its programs are not yet [reshaped](Program::reshaped), so that they still have the same batch and rows.
     Pair(Box<Pair>),
+    /// Nor are these, since formulas may keep a product's dimensions from merging.
+    Computed(Computed),
 }
 
 impl Step {
@@ -46,6 +50,7 @@ impl Step {
         match self {
             Self::Program(program) => std::slice::from_ref(program),
             Self::Pair(pair) => &pair.apart,
+            Self::Computed(computed) => &computed.programs,
             Self::GroupIndex { .. } => &[],
         }
     }
@@ -57,6 +62,7 @@ impl Stage {
         match self {
             Self::Program(program) => vec![program],
             Self::Pair(pair) => pair.apart.into_iter().map(Program::reshaped).collect(),
+            Self::Computed(computed) => computed.programs([false; 2]),
         }
     }
 
@@ -64,6 +70,7 @@ impl Stage {
         match self {
             Self::Program(program) => std::slice::from_ref(program),
             Self::Pair(pair) => &pair.apart,
+            Self::Computed(computed) => &computed.programs,
         }
     }
 }
@@ -106,6 +113,9 @@ impl Outline {
                     stages.extend(programs.into_iter().map(Stage::Program));
                 }
                 Step::Pair(pair) => stages.push(Stage::Pair(Box::new(sizing.pair(pair)))),
+                Step::Computed(computed) => {
+                    stages.push(Stage::Computed(computed.with_programs(|program| sizing.program(program))));
+                }
                 Step::GroupIndex { groups, rows } => {
                     let mut groups = RowGroups { count: extents[groups.count], ..groups.clone() };
                     sizing.place(&mut groups.ends);

@@ -163,7 +163,7 @@ impl Generator {
         self.add(Op::GroupIndex(ends, self.case.inputs.len() - 1), I64, vec![rows, Axis::One])
     }
 
-    /// The operand on `side` with this shape: dense, sparse or gathered.
+    /// The operand on `side` with this shape: dense, sparse, gathered or computed.
     pub(super) fn operand(&mut self, side: usize, element: ElementType, shape: Shape, may_be_sparse: bool) -> NodeId {
         let (rows, columns) = plane(&shape);
         if may_be_sparse && [&columns, &rows][side] != &Axis::One {
@@ -179,7 +179,11 @@ impl Generator {
             );
             return self.gather(tile, positions);
         }
-        self.input(element, shape)
+        if matches!(element, F16 | Bf16) && self.chance(0.1) {
+            self.computed(side, element, shape)
+        } else {
+            self.input(element, shape)
+        }
     }
 
     pub(super) fn scales(&mut self, side: usize, operand: NodeId) -> NodeId {

@@ -4,6 +4,7 @@ mod chains;
 mod idioms;
 mod indexing;
 mod inputs;
+mod operands;
 mod products;
 mod steps;
 mod wide;
@@ -130,6 +131,7 @@ impl Generator {
         self.diet = self.diet();
         match self.random.0.random_range(0..100) {
             _ if self.case.seed % 10 == 9 => self.grow_chain(),
+            _ if self.case.seed % 10 == 8 => self.grow_computed(),
             0 => self.grow_long_rows(),
             1 | 2 => {
                 self.choose_extents(SMALL_ALIGNED, SMALL_RAGGED);

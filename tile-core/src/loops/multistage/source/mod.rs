@@ -2,10 +2,11 @@
 
 mod scales;
 
-use super::candidate::{Candidate, Setting};
+use super::candidate::{Candidate, Computed, Setting};
 use super::operands::Side;
 use crate::emit::{Call, Code, Geometry, KernelBuilder, Template, emit};
 use crate::epilogue::{self, Phases, address};
+use crate::loops::formula;
 use crate::loops::grid::source::GridBlock;
 use crate::loops::segments::{Segment, Segments};
 use crate::program::{Access, Program, RowIndex};
@@ -25,8 +26,9 @@ pub fn write(setting: &Setting, candidate: &Candidate, phases: &Phases, mut buil
     let schedule @ Schedule { instruction, depth, stages, warps: [down, across], .. } = candidate.schedule;
     let (shared_bytes, resident_blocks) = (candidate.shared_bytes(), candidate.resident_blocks);
     let geometry = Geometry { shared_bytes, resident_blocks, ..Geometry::of(schedule.threads()) };
-    let details =
+    let mut details =
         vec![("main loop", format!("{instruction}, {stages} stages of depth {depth}, {down}x{across} warps"))];
+    details.extend(setting.computed.map(|computed| ("computed", formula::describe(builder.class(), computed.side))));
     let block = format!("Multistage<Config, Arguments, {}>", grid.type_name);
     grid.finish(phases, Some(&block), geometry, details, builder)
 }
@@ -41,6 +43,10 @@ fn define_config(
 ) {
     let (schedule, mut code) = (&candidate.schedule, Code::default());
     let vendor = define_instruction(schedule.instruction, schedule.unit(), schedule.slice(), builder);
+    if let Some(Computed { side, .. }) = setting.computed {
+        builder.include("mainloop/multistage_computed.h");
+        formula::source::define(side, schedule.parts[side] as usize, &|_, _| None, builder, &mut code);
+    }
     emit!(
         code,
         "struct Config : Shape {{\nusing Vendor = {vendor};\nusing Total = {};",
@@ -152,6 +158,19 @@ fn loaders(
         let panel = 1 << ((run * size) | MAX_PANEL_BYTES).trailing_zeros();
         let tile = format!("SharedTile<{size}, {extent}, {depth}, {panel}, {}>", side.k_major);
 
+        let (gathered, along) = (gathered.filter(|_| axis == 0), ["row", "column"][axis]);
+        let order = match gathered {
+            Some(_) => "GATHERED",
+            None if axis == 1 && choice.interleaves => "INTERLEAVED",
+            None => "PLAIN",
+        };
+        let own = base;
+        base += schedule.operand_bytes()[number];
+        if setting.computed.is_some_and(|computed| computed.side == axis) {
+            let type_name = format!("ComputedLoader<Config, {tile}, {parts}, {own}, Order::{order}, Formulas, Block>");
+            return format!("{type_name}{{{{args, block.lane}}, block, block.{along}(), args.{along}s, {skipped}}}");
+        }
+
         let lines = segment.operands[axis].iter().map(|&access| {
             let mut start = address::batch_pointer(access, builder);
             if number == 2 {
@@ -165,17 +184,11 @@ fn loaders(
             let name = if side.k_major { "line_bytes" } else { "depth_bytes" };
             format!("{{{start}, {}}}", builder.pass_about(access, name, "i64", bytes))
         });
-        let (lines, along) = (lines.collect::<Vec<_>>().join(", "), ["row", "column"][axis]);
-        let gathered = gathered.filter(|_| axis == 0);
-        let order = match gathered {
-            Some(_) => "GATHERED",
-            None if axis == 1 && choice.interleaves => "INTERLEAVED",
-            None => "PLAIN",
-        };
+        let lines = lines.collect::<Vec<_>>().join(", ");
         let length = if side.k_major { segment.depth } else { [program.domain.rows, program.domain.columns][axis] };
         let (ragged, alignment, end) = (side.is_ragged(segment.operands[axis][0], length), side.alignment, ends[axis]);
         let mut loader = format!(
-            "Loader<Config, {tile}, {parts}, {base}, {ragged}, {alignment}, Order::{order}>(block.{along}(), {end}, {{{lines}}})"
+            "Loader<Config, {tile}, {parts}, {own}, {ragged}, {alignment}, Order::{order}>(block.{along}(), {end}, {{{lines}}})"
         );
         if let Some(rows) = gathered {
             let Indices { first, stride, count, fault } = indirect::gathered_rows(rows, "block.row()", builder);
@@ -184,7 +197,6 @@ fn loaders(
         if setting.splits.is_some() {
             loader += &format!(".skip({skipped} / {})", schedule.depth / depth);
         }
-        base += schedule.operand_bytes()[number];
         loader
     };
     tiles.into_iter().enumerate().take(2 + usize::from(is_sparse)).map(loader).collect()

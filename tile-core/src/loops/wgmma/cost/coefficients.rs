@@ -31,6 +31,10 @@ coefficients! {
     /// From a copy's issue until its stage is full, and the least that a stage takes.
     LoadLatency = 925.0,
     LeastStage = 112.0,
+    /// An element of a computed operand, each issue slot of its formula, and what a stage of them adds.
+    ComputedElement = 0.006,
+    ComputedSlot = 0.005,
+    ComputedStage = 50.0,
     /// One step of an epilogue, and one of its instructions, for a warp that has a scheduler to itself.
     Step = 51.3,
     Instruction = 0.785,

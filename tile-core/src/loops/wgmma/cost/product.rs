@@ -3,6 +3,8 @@
 use super::coefficients::Coefficient::*;
 use crate::emit::Work;
 use crate::loops::model::slowest;
+use crate::loops::wgmma::candidate::COPYING_WARPS;
+use crate::loops::wgmma::computed::ComputedTile;
 use crate::loops::wgmma::scheduler::Scheduler;
 use crate::schedule::Consumers;
 use crate::schedule::hopper::WGMMA_ROWS;
@@ -22,7 +24,7 @@ impl Scheduler<'_> {
         stages
             * clustered
             * slowest(&[
-                tensor * self.c[TensorCycle],
+                self.issued(tensor),
                 shared * self.c[SharedCycle],
                 self.stage_requests() * self.c[RequestedByte],
                 fetched * self.c[GpcByte],
@@ -35,7 +37,16 @@ impl Scheduler<'_> {
 
     pub(super) fn least_stage(&self) -> f64 {
         let [tensor, shared] = self.stage_cycles();
-        slowest(&[tensor * self.c[TensorCycle], shared * self.c[SharedCycle], self.awaited_load(), self.c[LeastStage]])
+        slowest(&[self.issued(tensor), shared * self.c[SharedCycle], self.awaited_load(), self.c[LeastStage]])
+    }
+
+    /// A stage's products, which take so many cycles, beside the code that computes their operand.
+    fn issued(&self, tensor: f64) -> f64 {
+        let (products, schedule) = (tensor * self.c[TensorCycle], &self.candidate.schedule);
+        let Some(tile) = &self.candidate.computed else { return products };
+        let elements = f64::from(schedule.oriented(schedule.tile)[0] * self.search.operands.stage_depth());
+        let computing = elements * (self.c[ComputedElement] + tile.slots * self.c[ComputedSlot]);
+        products.hypot(computing + self.c[ComputedStage])
     }
 
     /// The cycles of the tensor cores and of shared memory that one stage takes.
@@ -59,12 +70,15 @@ impl Scheduler<'_> {
             (true, _) => 1.5 + 3.0 * pause / width,
         };
         let instructions = a / f64::from(WGMMA_ROWS) * b / width;
-        [a * b / 32.0 * density * idle, instructions * (f64::from(WGMMA_ROWS) * density + width)]
+        let of_a = if self.candidate.computed.is_some() { 0.0 } else { f64::from(WGMMA_ROWS) * density };
+        [a * b / 32.0 * density * idle, instructions * (of_a + width)].map(|panel| panel * f64::from(schedule.panels))
     }
 
     /// The share of a load's latency that falls to each stage in flight.
     fn awaited_load(&self) -> f64 {
-        self.c[LoadLatency] / f64::from(self.candidate.schedule.stages - 1)
+        let rounds = self.candidate.computed.as_ref().map_or(0, ComputedTile::copy_rounds);
+        let copying = self.c[LoadLatency] * f64::from(rounds) / f64::from(COPYING_WARPS);
+        copying.max(self.c[LoadLatency] / f64::from(self.candidate.schedule.stages - 1))
     }
 
     /// What each operand's share of one stage weighs on its way to a block. L2 serves whole lines, so a short or a

@@ -1,11 +1,12 @@
 //! Writes what is generated for the Hopper main loop: its `Config`.
 
 use super::instruction::Instruction;
-use super::{caching, indirect, maps};
+use super::{caching, computed, indirect, maps};
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::Coverage;
 use crate::loops::segments::Segments;
 use crate::loops::wgmma::candidate::Wgmma;
+use crate::loops::wgmma::computed::Window;
 use crate::loops::wgmma::skew;
 use crate::schedule::Consumers;
 use crate::schedule::hopper::BARRIER_BYTES;
@@ -22,9 +23,21 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
     let boxes = [0, 1].map(|side| operands.sides[side].box_extent(candidate.extents[side], schedule.cluster[1 - side]));
 
     Instruction::of(&operands, &schedule).define("Product", &mut code);
+    let computed = operands.computed.zip(candidate.computed.as_ref());
+    if let Some((side, tile)) = computed {
+        computed::define_formulas(tile, side, operands.parts()[side], builder, &mut code);
+        builder.pass_count("whole_depth_tiles", move |call| operands.stages(call.program().accumulators[0].depth()));
+    }
     emit!(code, "struct Config {{\nusing Instruction = Product;\nusing Accumulator = {};", operands.sum);
     for (position, (name, side)) in ["Left", "Right"].into_iter().zip(&operands.sides).enumerate() {
         let (parts, extent, side_box) = (operands.parts()[position], candidate.extents[position], boxes[position]);
+        if let Some((_, tile)) = computed.filter(|&(side, _)| side == position) {
+            let arriving: u32 = tile.windows.iter().filter(|window| window.copied.is_none()).map(Window::bytes).sum();
+            let (chunk, is_ragged) = (schedule.chunk(), search.bounds.depth_unit < operands.stage_depth() as usize);
+            let bytes = format!("{} / {1}, {arriving} / {1}", tile.bytes, operands.panels);
+            emit!(code, "using {name} = ComputedTile<Formulas, {parts}, {extent}, {chunk}, {is_ragged}, {bytes}>;");
+            continue;
+        }
         emit!(
             code,
             "using {name} = OperandTile<{parts}, {extent}, {side_box}, {}, {}, {}>;",
@@ -37,6 +50,7 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
     operands.skew.inspect(|_| _ = builder.pass_count("skew_step", |call| skew::step(call.program())));
     let numbers = [
         ("DEPTH", operands.stage_depth()),
+        ("PANELS", operands.panels),
         ("STAGES", schedule.stages),
         ("CLUSTER_ROWS", down),
         ("CLUSTER_COLUMNS", across),
@@ -55,10 +69,11 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
         ("STAGGERS", schedule.staggers()),
         ("SWAPPED", schedule.swapped),
         ("PROMOTES", schedule.promotes),
-        ("SHIFTS_REGISTERS", candidate.registers > FEW_REGISTERS),
+        ("SHIFTS_REGISTERS", candidate.registers > FEW_REGISTERS || computed.is_some()),
         ("SHORT_OF_REGISTERS", candidate.clears),
         ("GROUPED", search.program.groups.is_some()),
         ("GATHERS", operands.gathers),
+        ("COPIES", computed.is_some_and(|(_, tile)| tile.copies())),
         ("PREFETCHES", prefetches),
         ("SPLITS", splits),
         ("WALKS", walks),
@@ -87,14 +102,21 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
             let pass = |access: &&_| {
                 maps::pass_operand(access, operands, operands.sides[axis], position, boxes[axis], builder)
             };
-            let tensors = by_tma.iter().map(pass);
-            let calls: Vec<_> = tensors.enumerate().map(|(part, tensor)| format!("part({part}, {tensor});")).collect();
+            let tensors = match computed.filter(|&(side, _)| side == axis) {
+                Some((_, tile)) => computed::pass_windows(tile, axis, builder),
+                None => by_tma.iter().map(pass).collect(),
+            };
+            let calls: Vec<_> =
+                tensors.iter().enumerate().map(|(part, tensor)| format!("part({part}, {tensor});")).collect();
             format!("[&]([[maybe_unused]] auto part) {{ {} }}", calls.join(" "))
         });
         emit!(code, "visit({stages},\n{left},\n{right});");
     }
     code.close(1);
 
+    if let Some((side, tile)) = computed.filter(|(_, tile)| tile.copies()) {
+        computed::define_copies(tile, side, builder, &mut code);
+    }
     indirect::define(variant, builder, &mut code);
     emit!(code, "}};\n");
     builder.definitions.append(&code);

@@ -32,19 +32,23 @@ impl Instruction {
     /// That of a product's main loop.
     pub fn of(operands: &Operands, schedule: &Schedule) -> Self {
         let (width, depth) =
-            (schedule.instruction_width(), operands.stage_depth() / if schedule.sparse { 2 } else { 4 });
+            (schedule.instruction_width(), operands.panel_depth() / if schedule.sparse { 2 } else { 4 });
         let [a, b] = schedule.oriented(operands.sides.each_ref().map(|side| side.type_name));
         let sum = if operands.partial.is_float() { "f32" } else { "s32" };
         Self {
             name: format!("m64n{width}k{depth}.{sum}.{a}.{b}"),
             sum: operands.partial,
             // Sums that are promoted pass through the tensor cores a slice of one band at a time.
-            bands: if schedule.promotes { 1 } else { schedule.registers() / (width / 2) },
+            bands: if schedule.promotes { 1 } else { schedule.bands() },
             registers: width / 2,
-            has_variables: schedule.promotes,
+            has_variables: schedule.promotes || operands.computed.is_some(),
             transposes: (operands.element_bytes == 2)
                 .then(|| schedule.oriented(operands.sides.map(|side| !side.k_major))),
-            a: if schedule.sparse { SourceOfA::SharedSparse } else { SourceOfA::Shared },
+            a: match operands.computed {
+                Some(_) => SourceOfA::Registers,
+                None if schedule.sparse => SourceOfA::SharedSparse,
+                None => SourceOfA::Shared,
+            },
         }
     }
 
@@ -73,10 +77,7 @@ impl Instruction {
         };
         let (inputs, adds) = (format!("{a_text}, {}", listed(b..b + later_inputs, operand)), b + 3);
 
-        let (prefix, outputs) = match has_variables {
-            true => ("%".into(), listed(0..registers, |n| format!("\"+{constraint}\"(sums[{n}])"))),
-            false => (format!("{}_sum", type_name.to_lowercase()), String::new()),
-        };
+        let prefix = format!("{}_sum", type_name.to_lowercase());
         if has_variables {
             emit!(code, "struct {type_name} : OperandSums<{sum}, {bands}, {registers}> {{");
         } else {
@@ -89,7 +90,11 @@ impl Instruction {
         let arguments = format!("sums + band * REGISTERS, a, b, {sparsity}adds, {transposed_a}, {transposed_b}");
         emit!(code, "emulator::{emulated}(\"{name}\", {arguments});\n#else");
         for band in 0..bands {
-            let sums = listed(band * registers..(band + 1) * registers, |n| format!("{prefix}{n}"));
+            let own = band * registers..(band + 1) * registers;
+            let (sums, outputs) = match has_variables {
+                true => (listed(0..registers, operand), listed(own, |n| format!("\"+{constraint}\"(sums[{n}])"))),
+                false => (listed(own, |n| format!("{prefix}{n}")), String::new()),
+            };
             emit!(code, "if (band == {band}) asm volatile(\"{{ .reg .pred adds; setp.ne.u32 adds, %{adds}, 0; \"");
             emit!(code, "\"wgmma.mma_async{modifier}.sync.aligned.{name} {{{sums}}}, {inputs}, adds{options}; }}\"");
             emit!(code, ": {outputs} : {a_operands}, \"l\"(b), \"r\"(metadata), \"n\"(SELECTOR), \"r\"(u32(adds)));");

@@ -73,7 +73,7 @@ pub fn pass_operand(
     lines: u32,
     builder: &mut KernelBuilder,
 ) -> String {
-    let (stage, axis) = (operands.stage_depth(), usize::from(side.lines == Source::Column));
+    let (stage, axis) = (operands.panel_depth(), usize::from(side.lines == Source::Column));
     let depth = move |program: &Program| program.accumulators[0].products[segment].depth;
     let values = move |program: &Program, access: &Access| match operands.skew.filter(|_| axis == 0) {
         Some(skew) => MappedTensor::by_class(access, depth(program), program.domain.rows, skew.classes),

@@ -1,6 +1,7 @@
 //! Writes a kernel around `device/mainloop/wgmma.cuh`.
 
 mod caching;
+mod computed;
 mod config;
 mod indirect;
 pub mod instruction;
@@ -10,6 +11,7 @@ pub mod transfers;
 use super::candidate::Wgmma;
 use crate::emit::{Geometry, KernelBuilder, Template};
 use crate::epilogue::{self, Phases};
+use crate::loops::formula;
 use crate::schedule::Consumers;
 use instruction::Instruction;
 use transfers::StagedTransfers;
@@ -44,6 +46,7 @@ pub fn write(variant: &Wgmma, phases: &Phases, mut builder: KernelBuilder) -> Te
         ),
         ("epilogue", format!("sweeps: {}; {}", phases.sweep_count(), candidate.staging.describe())),
     ];
+    details.extend(operands.computed.map(|side| ("computed", formula::describe(builder.class(), side))));
     details.extend(phases.reduction_scope().map(|scope| ("reduces in", scope.into())));
     let shared_bytes = schedule.shared_bytes(candidate.epilogue_bytes());
     let body = String::from("wgmma_main_loop<Config, epilogue::Body>(args);");

@@ -1,0 +1,157 @@
+//! Writes `Formulas`, through which a main loop computes the operands of one side; see `device/formula.h`.
+
+use super::{Affine, Decoder};
+use crate::element::ElementType::{F32, I8, U8};
+use crate::emit::{Code, KernelBuilder, emit};
+use crate::epilogue::address::{self, all};
+use crate::epilogue::{pass_extent, pure_expression};
+use crate::program::{Access, Coordinate, Source, ValueId, ValueOp};
+use crate::scalar::ScalarOp;
+
+/// The expression for a load of one of a side's operands, if the main loop has staged it.
+pub type Staged<'a> = &'a dyn Fn(usize, &Access) -> Option<String>;
+
+/// Defines `Formulas` for the first `parts` products' operands on one side.
+pub fn define(side: usize, parts: usize, staged: Staged, builder: &mut KernelBuilder, code: &mut Code) {
+    builder.include("formula.h");
+    builder.pass_size("depth", |call| call.program().accumulators[0].products[0].depth);
+    let (mut members, mut tables, mut methods, mut cases) = Default::default();
+    for (part, formula) in builder.class().formulas_of(side).take(parts).enumerate() {
+        let mut writer = Writer { decoder: Decoder::new(formula), part, staged, builder };
+        writer.tables(&mut members, &mut tables);
+        let pair = writer.pair(&mut methods);
+        Code::line(
+            &mut cases,
+            &if part + 1 < parts { format!("if (part == {part}) return {pair};") } else { format!("return {pair};") },
+        );
+    }
+    emit!(code, "struct Formulas {{\nconst Arguments& args;");
+    code.append(&members);
+    emit!(code, "\nTILE_DEVICE Formulas(const Arguments& args, [[maybe_unused]] u32 lane) : args(args) {{");
+    code.append(&tables);
+    code.close(1);
+    code.append(&methods);
+    emit!(code, "\n// The elements at `even` and at `odd`, which is the next along K.");
+    emit!(code, "template <class Point>");
+    emit!(
+        code,
+        "TILE_DEVICE u32 pair([[maybe_unused]] int part, const Point& even, [[maybe_unused]] const Point& odd) const {{"
+    );
+    code.append(&cases);
+    emit!(code, "}}\n}};\n");
+}
+
+struct Writer<'a, 'b> {
+    decoder: Decoder<'a>,
+    part: usize,
+    staged: Staged<'a>,
+    builder: &'a mut KernelBuilder<'b>,
+}
+
+fn name(id: ValueId) -> String {
+    format!("v{}", id.0)
+}
+
+impl Writer<'_, '_> {
+    fn table(&self, id: ValueId) -> String {
+        format!("table{}_{}", self.part, id.0)
+    }
+
+    /// Declares the tables, and has each lane compute its entries.
+    fn tables(&mut self, members: &mut Code, code: &mut Code) {
+        let (formula, used) = (self.decoder.formula, self.decoder.needed_by(&self.decoder.roots()));
+        for table in formula.ids().filter(|id| used[id.0]) {
+            let Some(field) = self.decoder.tables[table.0] else { continue };
+            emit!(members, "{} {};", formula[table].element, self.table(table));
+            let mut needed = vec![false; formula.values.len()];
+            needed[table.0] = true;
+            for id in formula.ids().rev().filter(|&id| id != field.masked) {
+                let is_needed = needed[id.0];
+                formula[id].op.operands().iter().for_each(|operand| needed[operand.0] |= is_needed);
+            }
+            emit!(code, "{{");
+            for id in formula.ids().filter(|id| needed[id.0]) {
+                let value = if id == field.masked { format!("lane & {}", field.mask) } else { self.expression(id) };
+                emit!(code, "const {} {} = {value};", formula[id].element, name(id));
+            }
+            emit!(code, "{} = {};\n}}", self.table(table), name(table));
+        }
+    }
+
+    /// Defines a method for each root, and returns the expression for two elements.
+    fn pair(&mut self, methods: &mut Code) -> String {
+        let (formula, part) = (self.decoder.formula, self.part);
+        let mut roots = self.decoder.roots();
+        roots.sort_unstable();
+        roots.dedup();
+        roots.into_iter().for_each(|root| self.method(root, methods));
+        let at = |id: ValueId, point: &str| format!("value{part}_{}({point})", id.0);
+        let both = |id: ValueId| format!("{}, {}", at(id, "even"), at(id, "odd"));
+        let element = formula[formula.result()].element;
+        let Some(Affine { code, nibbles, zero, scale }) = self.decoder.affine else {
+            return format!("cast_pair<{element}>({})", both(self.decoder.unrounded()));
+        };
+        let codes = match nibbles {
+            Some([word, shift]) => format!("nibble_pair({}, {})", at(word, "even"), at(shift, "even")),
+            None => format!("half_pair({})", both(code.unmasked)),
+        };
+        let levels = format!("level_pair<{element}, {}>({codes}, {})", code.mask, zero.map_or("0, 0".into(), both));
+        scale.map_or(levels.clone(), |scale| {
+            format!("multiply_pairs<{element}>({levels}, convert_pair<{element}>({}))", both(scale))
+        })
+    }
+
+    fn method(&mut self, root: ValueId, code: &mut Code) {
+        let (formula, needed) = (self.decoder.formula, self.decoder.needed_by(&[root]));
+        let signature = format!("{} value{}_{}", formula[root].element, self.part, root.0);
+        emit!(code, "\ntemplate <class Point>\nTILE_DEVICE {signature}(const Point& at) const {{");
+        emit!(code, "[[maybe_unused]] const auto& block = at.block;");
+        for id in formula.ids().filter(|id| needed[id.0]) {
+            let value = match self.decoder.tables[id.0] {
+                Some(code) => format!("shuffle({}, {})", self.table(id), name(code.unmasked)),
+                None => self.expression(id),
+            };
+            emit!(code, "const {} {} = {value};", formula[id].element, name(id));
+        }
+        emit!(code, "return {};\n}}", name(root));
+    }
+
+    fn expression(&mut self, id: ValueId) -> String {
+        let formula = self.decoder.formula;
+        match &formula[id].op {
+            ValueOp::Map(ScalarOp::Cast, _, from)
+                if matches!(formula[from[0]].element, I8 | U8)
+                    && (formula[id].element == F32 || formula[id].element.is_narrow_float()) =>
+            {
+                format!("convert<{}>(byte_to_f32({}))", formula[id].element, name(from[0]))
+            }
+            ValueOp::Coordinate(coordinate) => position(coordinate),
+            ValueOp::Load(load) => (self.staged)(self.part, load).unwrap_or_else(|| self.load(load)),
+            &ValueOp::CheckedIndex { index, extent, parameter } => {
+                let (extent, fault) = (pass_extent(extent, self.builder), self.builder.pass_fault(parameter));
+                format!("checked_index({}, {extent}, at.has_line && at.depth < args.depth, {fault})", name(index))
+            }
+            _ => pure_expression(formula, id, name, self.builder),
+        }
+    }
+
+    /// The points of a run share one guard, so that the compiler can merge their loads.
+    fn load(&mut self, load: &Access) -> String {
+        let guard = |at: &Coordinate| match at.source {
+            Source::Depth => Some(format!("i64(u64(at.depth) / {0} * {0}) < args.depth", at.run())),
+            _ => at.value().map(|value| format!("{} >= 0", name(value))),
+        };
+        let guards: Vec<_> = load.terms.iter().filter_map(|term| guard(&term.coordinate)).collect();
+        format!("load_if({}, {})", all(&guards), address::pointer(load, self.builder, |at| Some(position(at))))
+    }
+}
+
+fn position(coordinate: &Coordinate) -> String {
+    let start = match coordinate.source {
+        Source::Row | Source::Column => "at.line".into(),
+        Source::Depth => "at.depth".into(),
+        Source::Value(value) => name(value),
+        source => address::block_position(source).expect("a formula has no parts"),
+    };
+    address::stepped(start, &coordinate.steps)
+}

@@ -1,0 +1,138 @@
+//! Operands that a main loop computes, from element-wise code over tensors, in place of reading them.
+
+use super::{Access, Domain, Grain, Link, Product, Program, Source, Step, ValueId, ValueOp};
+
+/// The code for one element of an operand. It has the operand's own sources, and a domain that means nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Formula(pub(super) Box<Program>);
+
+impl Formula {
+    /// The formula of an operand that an outline's program `copy` stores, and does nothing else.
+    pub(super) fn new(copy: &Program, operand: &Access) -> Option<Self> {
+        let mut program = copy.as_read_by(operand).filter(|program| !program.loads().any(Access::is_sparse))?;
+        program.domain = Domain { batch: Vec::new(), rows: 0, columns: 0 };
+        program.stores[0].access = Access { element: operand.element, ..Link::Output(0).into() };
+        // A swap within a word or a group does not change which one is loaded.
+        program.for_each_coordinate(|coordinate| {
+            while let [Step::Swap(width), Step::Divide(run), ..] = coordinate.steps[..]
+                && run.is_multiple_of(2 * width)
+            {
+                coordinate.steps.remove(0);
+            }
+        });
+        Some(Self(Box::new(program.pruned())))
+    }
+
+    /// The operand's element.
+    pub fn result(&self) -> ValueId {
+        self.0.stores[0].value
+    }
+
+    /// The same code over a domain whose rows are the operand's lines, and whose columns are K.
+    pub fn over_depth(&self) -> Program {
+        let mut program = (*self.0).clone();
+        program.for_each_coordinate(|coordinate| match coordinate.source {
+            Source::Column => coordinate.source = Source::Row,
+            Source::Depth => coordinate.source = Source::Column,
+            _ => {}
+        });
+        program
+    }
+
+    /// The bytes that it loads for each element, if each is loaded once.
+    pub(crate) fn loaded_bytes(&self) -> f64 {
+        let share = |grain| if let Grain::Run(run) = grain { 1.0 / run as f64 } else { 0.0 };
+        let bytes = |load: &Access| load.element.bytes() as f64 * share(load.line_grain()) * share(load.depth_grain());
+        self.0.loads().map(bytes).sum()
+    }
+
+    /// Whether the operand is larger than what it is computed from, as decoded weights are.
+    pub(crate) fn expands(&self) -> bool {
+        self.loaded_bytes() < self.0[self.result()].element.bytes() as f64
+    }
+
+    pub(super) fn checks_positions(&self) -> bool {
+        self.0.values.iter().any(|value| matches!(value.op, ValueOp::CheckedIndex { .. }))
+    }
+}
+
+impl std::ops::Deref for Formula {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.0
+    }
+}
+
+impl Access {
+    /// The runs of lines over which a formula's load does not change, but for the values that it is addressed by.
+    pub(crate) fn line_grain(&self) -> Grain {
+        self.grain(|source| matches!(source, Source::Row | Source::Column))
+    }
+
+    /// The same along K.
+    pub(crate) fn depth_grain(&self) -> Grain {
+        self.grain(|source| source == Source::Depth)
+    }
+
+    /// Whether neighbours along K are neighbours in memory.
+    pub(crate) fn is_along_depth(&self) -> bool {
+        self.terms.iter().any(|term| term.coordinate.source == Source::Depth && term.stride == 1)
+    }
+
+    fn grain(&self, is_along: impl Fn(Source) -> bool) -> Grain {
+        let along = self.terms.iter().map(|term| &term.coordinate).filter(|at| is_along(at.source));
+        along.map(|at| Grain::Run(at.run())).fold(Grain::Whole, Grain::join)
+    }
+}
+
+impl Product {
+    /// The left operand (0) or the right (1).
+    pub(crate) fn operand(&self, side: usize) -> &Access {
+        [&self.left, &self.right][side]
+    }
+}
+
+impl Program {
+    /// The formulas of its products.
+    pub(crate) fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.products().flat_map(|product| product.formulas.iter().flatten())
+    }
+
+    /// Those of one side.
+    pub(crate) fn formulas_of(&self, side: usize) -> impl Iterator<Item = &Formula> {
+        self.products().filter_map(move |product| product.formulas[side].as_ref())
+    }
+
+    /// The first side whose operands are computed.
+    pub(crate) fn computed_side(&self) -> Option<usize> {
+        (0..2).find(|&side| self.formulas_of(side).next().is_some())
+    }
+
+    /// This program reading from memory the operands of the sides that it is not to `compute`.
+    pub(crate) fn computing(&self, compute: [bool; 2]) -> Self {
+        let mut program = self.clone();
+        for product in program.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
+            (0..2).filter(|&side| !compute[side]).for_each(|side| product.formulas[side] = None);
+        }
+        program
+    }
+
+    /// An outline's program that only stores a temporary, with the sources by which `reader` addresses that.
+    pub(super) fn as_read_by(&self, reader: &Access) -> Option<Self> {
+        // Both address the temporary by the positions of its axes.
+        let renamed = |source: Source| {
+            let stored = self.stores[0].access.terms.iter().find(|term| term.coordinate == source.into())?;
+            Some(reader.terms.iter().find(|term| term.stride == stored.stride)?.coordinate.source)
+        };
+        let (mut program, mut is_understood) = (self.clone(), self.is_elementwise() && reader.is_strided());
+        program.for_each_coordinate(|coordinate| {
+            if coordinate.value().is_none() {
+                let source = renamed(coordinate.source);
+                is_understood &= source.is_some();
+                coordinate.source = source.unwrap_or(coordinate.source);
+            }
+        });
+        is_understood.then_some(program)
+    }
+}
