@@ -15,6 +15,8 @@ device_tests![
 ];
 device_tests![HardwareAndSm90 => any_stage_and_split_sums_every_group, an_operand_that_the_output_overwrites_is_read_first];
 
+device_tests![Gpu => products_that_share_no_loop_each_compute_their_own];
+
 #[track_caller]
 fn assert_computed(plan: Plan) {
     assert!(!plan.to_string().contains("this one is computed"), "{plan}");
@@ -172,5 +174,30 @@ fn an_operand_that_the_output_overwrites_is_read_first(device: &Device) -> Resul
     let mut x = before.to_device(device)?;
     in_place(device, &mut x, &w.to_device(device)?)?;
     assert_close(&Array::read(&x)?, &before.linear(&w.t()), Tolerance::EXACT, "in place");
+    Ok(())
+}
+
+fn products_that_share_no_loop_each_compute_their_own(device: &Device) -> Result<()> {
+    #[tile_kernel]
+    fn adapted<M: Dim, N: Dim, K: Dim, R: Dim>(
+        x: In<f16, (M, K)>,
+        words: In<i32, (N, Groups<K, 8>)>,
+        narrowed: In<f16, (M, R)>,
+        widen: In<f16, (N, R)>,
+        y: Out<f32, (M, N)>,
+    ) {
+        y.store(mma(x, words.unpack().cast::<f16>().t()) + mma(narrowed, widen.t()));
+    }
+    // It takes a large matrix for that to be faster than writing it out.
+    let (mut random, [rows, lines, depth, rank]) = (Random::new(5), [3, 6000, 4096, 16]);
+    assert_computed(adapted::kernel()?.plan(device.target(), &[("M", rows), ("N", lines), ("K", depth), ("R", rank)])?);
+    let [x, narrowed, widen] = [[rows, depth], [rows, rank], [lines, rank]].map(|shape| random.integers(shape, -3..4));
+    let codes = random.integers([lines, depth], 0..16);
+    let [on_x, on_narrowed, on_widen] = [&x, &narrowed, &widen].map(|values| values.to_device::<f16>(device));
+    let (words, mut y) = (packed(&codes).to_device::<i32>(device)?, device.zeros::<f32>([rows, lines])?);
+    let (on_x, on_narrowed, on_widen) = (on_x?, on_narrowed?, on_widen?);
+    adapted(device, &on_x, &words, &on_narrowed, &on_widen, &mut y)?;
+    let expected = x.linear(&codes).zip(&narrowed.linear(&widen), |base, update| base + update);
+    assert_close(&Array::read(&y)?, &expected, Tolerance::EXACT, "adapted");
     Ok(())
 }

@@ -60,12 +60,12 @@ TILE_DEVICE u32 multiply_add_pairs(u32 a, u32 b, u32 c) {
 template <class T>
 TILE_DEVICE u32 multiply_pairs(u32 a, u32 b) { return multiply_add_pairs<T>(a, b, 0x80008000); }
 
-// Two codes, in the low bits of each half: from a word each, or from the byte that starts at bit `shift` of one.
+// Two codes, in the low bits of each half: from a word each, or from the two halves of a byte.
 TILE_DEVICE u32 half_pair(u32 even, u32 odd) { return pick_bytes(even, odd, 0x5410); }
-TILE_DEVICE u32 nibble_pair(u32 word, u32 shift) { return byte_of(word, shift / 8) * 0x1001; }
+TILE_DEVICE u32 nibble_pair(u32 byte) { return byte * 0x1001; }
 
 // In both halves: 1, the power of two whose last place is 1, and the sign.
-constexpr u32 BOTH_HALVES = 0x10001, BOTH_SIGNS = 0x8000 * BOTH_HALVES;
+[[maybe_unused]] constexpr u32 BOTH_HALVES = 0x10001, BOTH_SIGNS = 0x8000 * BOTH_HALVES;
 template <class T>
 constexpr u32 BOTH_ONES = (same_type<T, f16> ? 0x3c00 : 0x3f80) * BOTH_HALVES;
 template <class T>
@@ -82,7 +82,8 @@ TILE_DEVICE u32 level_pair(u32 codes, Zero even, Zero odd) {
 template <class T, class From>
 TILE_DEVICE u32 cast_pair(From even, From odd) {
     if constexpr (same_type<From, i8>) {
-        const u32 bytes = u32(u8(even)) | u32(u8(odd)) << 16, top = masked_xor(bytes, 0x80 * BOTH_HALVES, BOTH_POWERS<T> | BOTH_SIGNS);
+        const u32 bytes = pick_bytes(u8(even) | u8(odd) << 8, 0, 0x4140);
+        const u32 top = masked_xor(bytes, 0x80 * BOTH_HALVES, BOTH_POWERS<T> | BOTH_SIGNS);
         return multiply_add_pairs<T>(masked_xor(bytes, 0x7f * BOTH_HALVES, BOTH_POWERS<T>), BOTH_ONES<T>, top);
     }
 #if defined(TILE_FP8_CONVERSIONS)

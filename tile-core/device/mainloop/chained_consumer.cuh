@@ -15,7 +15,8 @@ constexpr int FRAGMENT_REGISTERS = Config::KEYS / 2 + Config::KEYS / 4 + Config:
 // A slab, with what `staging/` asks of its block.
 template <class Config>
 struct StagingSlab : SlabBlock<Config, (4 * FRAGMENT_REGISTERS<Config> > 3 * Config::CONSUMER_REGISTERS)> {
-    static constexpr bool SWAPPED = false;
+    // The widest sums leave no registers for what only the epilogue needs.
+    static constexpr bool SWAPPED = false, SAVES_REGISTERS = Config::Values::Tile::EXTENT > 128;
     const u32 consumer_warp = this->warp;
     bool has_unfenced_reads = false;
 
@@ -41,8 +42,6 @@ struct ChainConsumer {
     // Even an open barrier takes a hundred cycles, so values are awaited while scores are made. With two stages they
     // are then still on their way.
     static constexpr bool VALUES_COME_EARLY = Config::STAGES > 2;
-    // ptxas keeps the queries' descriptors from block to block. Any more would overflow the uniform registers, and spill.
-    static constexpr int HELD_DESCRIPTORS = 10;
 
     const Arguments& args;
     Slab slab;
@@ -64,6 +63,8 @@ struct ChainConsumer {
             has_rows = i32(slab.warp) < slabs_left;
             Finished<Config, Sums> finished;
             sum_item(feeding, finished.sums);
+            // The item's number takes fewer registers to hold than its coordinates.
+            if constexpr (Slab::SAVES_REGISTERS) slab.find(args.order, opaque(item));
             if (i32(slab.consumer() * 4) >= slabs_left) continue;
             feeding.finish(finished.states);
             slab.first_column = 0;
@@ -176,8 +177,7 @@ struct ChainConsumer {
         mma.discard();
         wgmma_fence();
         TILE_UNROLL for (int step = 0; step < Config::SCORE_STEPS; ++step) {
-            const Descriptor own{step < HELD_DESCRIPTORS ? a.low : opaque(a.low), a.high};
-            mma.instruction.template issue<0>(0, own + A::advance_to(step), b + B::advance_to(step), step > 0, 0);
+            mma.instruction.template issue<0>(0, a + A::advance_to(step), b + B::advance_to(step), step > 0, 0);
         }
         wgmma_commit();
     }

@@ -29,6 +29,7 @@ TILE_DEVICE void wgmma_main_loop(const Arguments& args) {
     } else {
         if constexpr (Config::SHIFTS_REGISTERS) take_registers<Config::CONSUMER_REGISTERS>();
         Consumer<Config, Arguments> consumer{args, warp - 4};
+        if constexpr (requires { typename Config::Table; }) typename Config::Table().fill(warp - 4), consumer.sync();
         wait_for_earlier_launches();
         run_tiles<Epilogue>(args, consumer);
     }

@@ -26,15 +26,26 @@ struct ComputingStages {
     template <class Mma, class Meanwhile>
     TILE_DEVICE void multiply(Mma& mma, Product& product, StageRange range, Meanwhile meanwhile) const {
         const typename A::Formulas formulas(consumer.args, consumer.lane);
+        // Only a stage in which K ends pays for a mask.
+        const u32 whole = A::RAGGED ? smaller(range.count, u32(consumer.args.depth) / Config::DEPTH - range.first) : range.count;
+        multiply_stages<false>(formulas, mma, range.first, 0, whole, meanwhile);
+        if constexpr (A::RAGGED) multiply_stages<true>(formulas, mma, range.first, whole, range.count, meanwhile);
+        mma.read(product.value);
+    }
+
+private:
+    // The item's stages from `start` up to `end`, which are counted from its `first`.
+    template <bool MASKS, class Mma, class Meanwhile>
+    TILE_DEVICE void multiply_stages(const typename A::Formulas& formulas, Mma& mma, u32 first, u32 start, u32 end, Meanwhile meanwhile) const {
         auto& stage = consumer.stage;
         u32 chunks[2][BANDS][CHUNK / 4], previous = 0;
-        _Pragma("unroll 1") for (u32 k = 0; k < range.count; ++k, stage.advance()) {
+        _Pragma("unroll 1") for (u32 k = start; k < end; ++k, stage.advance()) {
             stage.wait_until_full();
             if constexpr (Config::GATHERS) fence_async_proxy();
             const Descriptor b = B::descriptor(Consumer::RingB::address(stage.index));
             TILE_UNROLL for (int chunk = 0; chunk < CHUNKS; ++chunk) {
                 auto& a = chunks[chunk % 2];
-                TILE_UNROLL for (int band = 0; band < BANDS; ++band) compute(formulas, a[band], range.first + k, band, chunk * CHUNK);
+                TILE_UNROLL for (int band = 0; band < BANDS; ++band) compute<MASKS>(formulas, a[band], first + k, band, chunk * CHUNK);
                 TILE_UNROLL for (int band = 0; band < BANDS; ++band) fence_operands(a[band]);
                 wgmma_fence();
                 TILE_UNROLL for (int step = 0; step < CHUNK / 16; ++step) {
@@ -43,18 +54,18 @@ struct ComputingStages {
                 }
                 wgmma_commit();
                 mma.template wait<1>();
-                if (chunk == 0 && k > 0) stage.release(previous, consumer.lane);
+                if (chunk == 0 && k > start) stage.release(previous, consumer.lane);
             }
             previous = stage.empty();
             meanwhile(k);
         }
         mma.template wait<0>();
-        if (range.count > 0) stage.release(previous, consumer.lane);
-        mma.read(product.value);
+        fence_operands(mma.instruction.sums);
+        if (start < end) stage.release(previous, consumer.lane);
     }
 
-private:
     // A thread has two neighbours in each eight of K, of two lines that are eight apart.
+    template <bool MASKS>
     TILE_DEVICE void compute(const typename A::Formulas& formulas, u32 (&words)[CHUNK / 4], u32 k, int band, int first) const {
         const auto& args = consumer.args;
         const u32 own_line = consumer.warp_offset() + consumer.lane / 4, own_depth = consumer.lane % 4 * 2;
@@ -67,7 +78,7 @@ private:
                                    Consumer::RingA::offset(consumer.stage.index), own_line, own_depth, lines_on, depth_on + odd};
             };
             words[n] = formulas.pair(band / Product::PART_BANDS, point(0), point(1));
-            if constexpr (A::RAGGED) words[n] = pair_inside(words[n], i32(args.depth) - i32(k * Config::DEPTH + own_depth) - depth_on);
+            if constexpr (MASKS) words[n] = pair_inside(words[n], i32(args.depth) - i32(k * Config::DEPTH + own_depth) - depth_on);
         }
     }
 };

@@ -13,7 +13,7 @@ template <class Config, class Arguments>
 struct Consumer {
     using Place = ClusterPlace<Config>;
     using Shared = SharedLayout<Config>;
-    static constexpr bool PING_PONG = Config::PING_PONG, SWAPPED = Config::SWAPPED;
+    static constexpr bool PING_PONG = Config::PING_PONG, SWAPPED = Config::SWAPPED, SAVES_REGISTERS = false;
     // wgmma's A is the left operand and its B the right, unless they are swapped.
     using RingA = typename Either<SWAPPED, typename Shared::LeftRing, typename Shared::RightRing>::Type;
     using RingB = typename Either<SWAPPED, typename Shared::RightRing, typename Shared::LeftRing>::Type;

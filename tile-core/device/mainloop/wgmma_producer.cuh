@@ -35,6 +35,7 @@ struct Producer {
     TILE_DEVICE void run() {
         if constexpr (Config::PREFETCHES) {
             if (drives_tma) prefetch();
+            else if constexpr (Config::COPIES) prefetch_windows();
         }
         wait_for_earlier_launches();
         // Ping-pong consumers each walk an item of their own, so the tiles of two items alternate.
@@ -76,6 +77,13 @@ struct Producer {
         });
     }
 
+    // The first stages' scales would otherwise queue behind all that TMA prefetches.
+    TILE_DEVICE void prefetch_windows() {
+        work.find(args, Place::first_item());
+        const u32 line = Left::COMPUTED ? work.row() : work.column(Config::run(args), 0), k = work.stages(args).first + warp - 1;
+        Config::with_copies(args, work, line, k * DEPTH, [](auto... copies) { (copies.prefetch(), ...); });
+    }
+
     TILE_DEVICE void load_tile(const Work<Config>& work, u32 tile) {
         const OperandLines rows = left_lines(work), columns = right_lines(work, tile);
         const u32 panel_bytes = (Config::GATHERS ? 0 : Left::arriving(rows.end - rows.first)) + Right::arriving(columns.end - columns.first);
@@ -88,7 +96,7 @@ struct Producer {
             _Pragma("unroll 1") for (u32 k = range.first; k < range.first + range.count; ++k, stage.advance()) {
                 const u32 to_left = Shared::LeftRing::address(stage.index), to_right = Shared::RightRing::address(stage.index);
                 if constexpr (Config::COPIES) {
-                    if (!drives_tma && warp == copying_warp) copy_windows(work, Left::COMPUTED ? rows.first : columns.first, k);
+                    if (!drives_tma && warp == copying_warp) copy_windows(work, tile, k);
                     copying_warp = copying_warp % 3 + 1;
                 }
                 // A warp that has no part in a stage could miss its phase.
@@ -107,10 +115,11 @@ struct Producer {
         });
     }
 
-    TILE_DEVICE void copy_windows(const Work<Config>& work, u32 line, u32 k) const {
-        Config::copy_windows(args, work, line, k * DEPTH, [&] {
+    TILE_DEVICE void copy_windows(const Work<Config>& work, u32 tile, u32 k) const {
+        Config::with_copies(args, work, Left::COMPUTED ? work.row() : work.column(Config::run(args), tile), k * DEPTH, [&](auto... copies) {
+            (copies.begin(), ...);
             stage.wait_until_empty();
-            return Left::COMPUTED ? Shared::LeftRing::offset(stage.index) : Shared::RightRing::offset(stage.index);
+            (copies.finish(Left::COMPUTED ? Shared::LeftRing::offset(stage.index) : Shared::RightRing::offset(stage.index)), ...);
         });
         sync_warp();
         if (thread_index() % 32 == 0) mbarrier_arrive(stage.full());

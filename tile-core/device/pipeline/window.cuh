@@ -84,15 +84,22 @@ struct WindowCopy {
     i32 inner_left, outer_left;
     Piece held[BATCH];
 
-    // It starts the first loads, which need no room in the ring.
     TILE_DEVICE WindowCopy(const WindowPlace& place, const T* tensor, i64 line_stride, i64 depth_stride) {
         const u32 line = place.first[0] / Window::LINE_RUN, depth = place.first[1] / Window::DEPTH_RUN;
         const i32 lines_left = (place.end[0] - 1) / Window::LINE_RUN + 1 - line, depth_left = (place.end[1] - 1) / Window::DEPTH_RUN + 1 - depth;
         start = tensor + line * line_stride + depth * depth_stride;
         inner_stride = Tile::K_MAJOR ? depth_stride : line_stride, outer_stride = Tile::K_MAJOR ? line_stride : depth_stride;
         inner_left = Tile::K_MAJOR ? depth_left : lines_left, outer_left = Tile::K_MAJOR ? lines_left : depth_left;
-        load(0);
     }
+
+    TILE_DEVICE void prefetch() const {
+        TILE_UNROLL for (int n = 0; n < BATCH; ++n) {
+            if (inside(n) > 0) prefetch_sector(source(n));
+        }
+    }
+
+    // The first loads need no room in the ring.
+    TILE_DEVICE void begin() { load(0); }
 
     TILE_DEVICE void finish(u32 stage) {
         store(stage, 0);
@@ -100,30 +107,25 @@ struct WindowCopy {
     }
 
 private:
-    TILE_DEVICE static int piece(int pass) { return pass * 32 + thread_index() % 32; }
+    TILE_DEVICE static u32 piece(int pass) { return pass * 32 + thread_index() % 32; }
+    TILE_DEVICE static int outer(int pass) { return piece(pass) / ACROSS; }
+    TILE_DEVICE static int inner(int pass) { return piece(pass) % ACROSS * WIDTH; }
+    TILE_DEVICE const T* source(int pass) const { return start + outer(pass) * outer_stride + inner(pass) * inner_stride; }
+    TILE_DEVICE int inside(int pass) const { return outer(pass) < smaller(outer_left, Tile::LINES) ? inner_left - inner(pass) : 0; }
 
     TILE_DEVICE void load(int first) {
         TILE_UNROLL for (int n = 0; n < BATCH; ++n) {
-            const int outer = u32(piece(first + n)) / ACROSS, inner = u32(piece(first + n)) % ACROSS * WIDTH;
-            const int inside = outer < smaller(outer_left, Tile::LINES) ? inner_left - inner : 0;
             held[n] = {};
-            held[n].template load<true>(start + outer * outer_stride + inner * inner_stride, inside);
+            held[n].template load<true>(source(first + n), inside(first + n));
         }
     }
 
     TILE_DEVICE void store(u32 stage, int first) const {
         TILE_UNROLL for (int n = 0; n < BATCH; ++n) {
-            const u32 own = piece(first + n), offset = Tile::offset(own / ACROSS, own % ACROSS * sizeof(Piece));
-            if (own < PIECES) held[n].template store<false>(shared_memory() + stage + Window::OFFSET + offset, WIDTH);
+            const u32 offset = Tile::offset(outer(first + n), inner(first + n) * sizeof(T));
+            if (piece(first + n) < PIECES) held[n].template store<false>(shared_memory() + stage + Window::OFFSET + offset, WIDTH);
         }
     }
 };
-
-// `await_stage()` gives the offset of the stage's windows, once they may be written.
-template <class Await, class... Copies>
-TILE_DEVICE void finish_copies(Await await_stage, Copies... copies) {
-    const u32 stage = await_stage();
-    (copies.finish(stage), ...);
-}
 
 }  // namespace tile

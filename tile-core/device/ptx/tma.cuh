@@ -30,10 +30,13 @@ struct Corner {
 
 // What `streams` is the first to leave L2. The rest gets the word that stands for no policy, not `evict_normal`: under
 // any policy, neighbouring SMs' requests for one line seem not to be merged, and products slow by up to 20%.
+template <bool AFRESH = false>
 TILE_DEVICE u64 eviction_policy(bool streams) {
     constexpr u64 NONE = u64(1) << 60;
     u64 first;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    // Unless it is made afresh, the compiler holds it in two registers throughout the kernel.
+    if constexpr (AFRESH) asm volatile("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    else asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
     return streams ? first : NONE;
 }
 
@@ -52,9 +55,9 @@ TILE_DEVICE void tma_multicast(const TensorMap* map, Corner<RANK> corner, u32 de
 }
 
 #define TILE_STORE(rank) "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group.L2::cache_hint [%0, "
-template <int RANK>
+template <bool SAVES_REGISTERS, int RANK>
 TILE_DEVICE void tma_store(const TensorMap* map, Corner<RANK> corner, u32 source, bool streams) {
-    TILE_TMA(TILE_STORE, "], [%1], %2;", "l"(map), "r"(source), "l"(eviction_policy(streams)), "n"(0), "n"(0))
+    TILE_TMA(TILE_STORE, "], [%1], %2;", "l"(map), "r"(source), "l"(eviction_policy<SAVES_REGISTERS>(streams)), "n"(0), "n"(0))
 }
 
 // Brings a box into L2. It changes no value, so it may run ahead of earlier kernels' writes.
@@ -68,6 +71,9 @@ TILE_DEVICE void tma_prefetch(const TensorMap* map, Corner<RANK> corner) {
 TILE_DEVICE void prefetch_bytes(const void* from, u32 bytes) {
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
+
+// And for the sector that holds any one byte.
+TILE_DEVICE void prefetch_sector(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 TILE_DEVICE void tma_prefetch_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory"); }
 

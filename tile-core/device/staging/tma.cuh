@@ -43,7 +43,7 @@ struct OutputRing {
         const u32* batch = block.work.item.batch;
         fence_boxes(block);
         if (elect_one()) {
-            tma_store(tensor.map_for(batch), tensor.corner(column, row, batch), shared_address(box.bytes), streams);
+            tma_store<Block::SAVES_REGISTERS>(tensor.map_for(batch), tensor.corner(column, row, batch), shared_address(box.bytes), streams);
             tma_commit();
         }
     }

@@ -51,6 +51,7 @@ const HEADERS: &[(&str, &str)] = headers![
     "pipeline/gather.cuh",
     "pipeline/key_lines.cuh",
     "pipeline/operand.cuh",
+    "pipeline/pair_table.cuh",
     "pipeline/pipeline.cuh",
     "pipeline/window.cuh",
     "platform.h",

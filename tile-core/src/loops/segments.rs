@@ -30,6 +30,9 @@ impl<'a> Segments<'a> {
         };
         let mut segments: Vec<Segment> = program.accumulators[0].products.iter().map(segment).collect();
         let first = &program.accumulators[0].products[0];
+        if segments.len() > 1 && program.computed_side().is_some() {
+            return Err(0);
+        }
         for (position, accumulator) in program.accumulators.iter().enumerate().skip(1) {
             let ([Segment { operands: [left, right], .. }], [product]) = (&mut segments[..], &accumulator.products[..])
             else {
@@ -37,7 +40,9 @@ impl<'a> Segments<'a> {
             };
             let kind = |product: &'a Product| {
                 let scaled = product.scales.each_ref().map(Option::is_some);
-                (product.depth, product.mode, product.left.element, product.right.element, scaled, &product.gathered)
+                let (computed, types) =
+                    (product.formulas.each_ref().map(Option::is_some), [product.left.element, product.right.element]);
+                (product.depth, product.mode, types, scaled, computed, &product.gathered)
             };
             if position >= Self::MAX_PARTS
                 || accumulator.element != program.accumulators[0].element

@@ -1,88 +1,114 @@
 //! Decides whether a product computes an operand in its main loop, or reads it from a copy that is written out first.
 
-use super::select::{MAX_ARGUMENT_BYTES, MAX_WEIGHT, Selector};
+use super::select::{ChosenWay, MAX_ARGUMENT_BYTES, MAX_WEIGHT, Selector};
 use super::way;
-use super::ways::Class;
 use crate::PlanError;
-use crate::loops::sizes::Sizes;
-use crate::program::{Computed, Program};
+use crate::loops::EpilogueCost;
+use crate::program::{Computed, Formula, Program, Workspace};
 use crate::target::Target;
 
-/// The CPU computes an operand again for each block of the other's lines, which has at least this many.
+/// The CPU computes an operand again for each block of the other's lines, which has about this many.
 const CPU_BLOCK_LINES: usize = 512;
+
+/// One way to run a product that computes the operands of some sides.
+struct Computing {
+    sides: [bool; 2],
+    /// Each with its way, if it has a product and the device is a GPU.
+    programs: Vec<(Program, Option<ChosenWay>)>,
+    /// The workspace, if those programs add to it.
+    workspace: Option<Workspace>,
+    /// With the copies of the other side's operands.
+    nanoseconds: f64,
+}
 
 impl Selector<'_> {
     pub fn plan_computed(&mut self, computed: &Computed) -> Result<(), PlanError> {
         let (temporaries, launches) = (self.workspace.temporaries().len(), self.launches.len());
-        let compute = if self.card.target == Target::Cpu { on_cpu(computed) } else { self.fastest(computed) };
-        if compute != [false; 2] {
-            let mut programs = computed.programs(compute);
-            let product = programs.pop().expect("the product is the last");
-            self.plan_all(programs)?;
-            if self.launch_computing(product)? {
-                let copies = (0..2).filter(|&side| compute[side]).flat_map(|side| computed.copies(side));
-                let stores = copies.flat_map(|copy| &copy.stores);
+        let best = if self.card.target == Target::Cpu { Some(on_cpu(computed)) } else { self.fastest(computed) };
+        if let Some(Computing { sides, programs, workspace, .. }) = best {
+            workspace.into_iter().for_each(|workspace| *self.workspace = workspace);
+            self.plan_all(computed.copies([!sides[0], !sides[1]]).cloned().map(Program::reshaped).collect())?;
+            let mut fits = true;
+            for (program, way) in programs {
+                fits &= self.launch_computing(program, way)?;
+            }
+            if fits {
+                let stores = computed.copies(sides).flat_map(|copy| &copy.stores);
                 self.workspace.release(&stores.map(|store| store.access.buffer).collect::<Vec<_>>());
                 return Ok(());
             }
         }
         self.workspace.truncate(temporaries);
         self.launches.truncate(launches);
-        self.plan_all(computed.programs([false; 2]))
+        self.plan_all(computed.apart())
     }
 
     /// Returns whether a driver takes the arguments of the launches that it has added.
-    fn launch_computing(&mut self, product: Program) -> Result<bool, PlanError> {
-        if self.card.target == Target::Cpu {
-            return self.plan_all(vec![product]).map(|()| true);
-        }
+    fn launch_computing(&mut self, program: Program, way: Option<ChosenWay>) -> Result<bool, PlanError> {
+        let Some(way) = way else { return self.plan_all(vec![program]).map(|()| true) };
         let first = self.launches.len();
-        let remaining = self.plan_products(&product, self.pin(&product)?.unwrap_or_default())?;
+        let remaining = self.launch_choice(&program, way)?;
         let mut kernels = self.launches[first..].iter().filter_map(|launch| launch.kernel.as_ref());
         let fits = kernels.all(|kernel| kernel.argument_bytes <= MAX_ARGUMENT_BYTES);
         self.plan_all(remaining).map(|()| fits)
     }
 
-    /// The sides that a GPU computes: one at most, since only one of wgmma's operands can be in registers.
-    fn fastest(&self, computed: &Computed) -> [bool; 2] {
-        let product = computed.product();
-        let copying = [0, 1].map(|side| {
-            let (loaded, stored) = product.formulas_of(side).fold((0.0, 0.0), |(loaded, stored), formula| {
-                (loaded + formula.loaded_bytes(), stored + formula[formula.result()].element.bytes() as f64)
-            });
-            let operands = product.formulas_of(side).count() as f64;
-            let copy = |copy: &Program| {
-                let elements = copy.domain.points() * copy.stores.len() as f64;
-                way::copy_time(elements * (loaded + stored) / operands, &self.card)
-            };
-            computed.copies(side).iter().map(copy).sum::<f64>()
-        });
-        let time = |compute: [bool; 2]| {
-            let copies: f64 = (0..2).filter(|&side| !compute[side]).map(|side| copying[side]).sum();
-            Some((compute, copies + self.predict(&product.computing(compute).reshaped())?))
-        };
-        let sides = (0..2).filter(|&side| !computed.copies(side).is_empty());
-        let best = sides.filter_map(|side| time([side == 0, side == 1])).min_by(|a, b| a.1.total_cmp(&b.1));
-        let Some((compute, least)) = best else { return [false; 2] };
-        let loses = least > copying.iter().sum() && time([false; 2]).is_some_and(|(_, apart)| apart < least);
-        if loses { [false; 2] } else { compute }
+    /// A GPU computes one side at most, since only one of wgmma's operands can be in registers.
+    fn fastest(&self, computed: &Computed) -> Option<Computing> {
+        let copying = [0, 1].map(|side| self.copy_time(computed, side));
+        let sides = (0..2).filter(|&side| copying[side] > 0.0);
+        let ways = sides.filter_map(|side| self.computing(computed, [side == 0, side == 1], copying[1 - side]));
+        let best = ways.min_by(|a, b| a.nanoseconds.total_cmp(&b.nanoseconds))?;
+        let left = best.nanoseconds - copying[0] - copying[1];
+        let loses =
+            left > 0.0 && self.way_as_it_is(&computed.product([false; 2])).is_some_and(|way| way.work.time() < left);
+        (!loses).then_some(best)
     }
 
-    /// The nanoseconds of a program's launches, if a main loop takes it as it is.
-    fn predict(&self, program: &Program) -> Option<f64> {
+    /// The product as it is, or else with a launch for each of its products.
+    fn computing(&self, computed: &Computed, sides: [bool; 2], copying: f64) -> Option<Computing> {
+        let product = computed.product(sides);
+        let (programs, workspace) = match self.way_as_it_is(&product) {
+            Some(way) => (vec![(product, Some(way))], None),
+            None => {
+                let mut workspace = product.products().nth(1).map(|_| self.workspace.clone())?;
+                let with_way = |program: Program| {
+                    let way = if program.accumulators.is_empty() { None } else { Some(self.way_as_it_is(&program)?) };
+                    Some((program, way))
+                };
+                let programs = product.by_products(&mut workspace).ok()?;
+                (programs.into_iter().map(with_way).collect::<Option<_>>()?, Some(workspace))
+            }
+        };
+        let time = |(program, way): &(Program, Option<ChosenWay>)| match way {
+            Some(way) => way.work.time(),
+            None => way::copy_time(program.domain.points() * EpilogueCost::of(program).bytes, &self.card),
+        };
+        Some(Computing { sides, nanoseconds: copying + programs.iter().map(time).sum::<f64>(), programs, workspace })
+    }
+
+    /// The nanoseconds that writing out one side's operands takes.
+    fn copy_time(&self, computed: &Computed, side: usize) -> f64 {
+        let bytes = |formula: &Formula| formula.loaded_bytes() + formula[formula.result()].element.bytes() as f64;
+        let each = computed.formulas(side).map(bytes).fold(0.0, f64::max);
+        let time = |copy: &Program| way::copy_time(copy.domain.points() * copy.stores.len() as f64 * each, &self.card);
+        computed.copies([side == 0, side == 1]).map(time).sum()
+    }
+
+    /// The way in which a main loop takes a program with no rewrite, if one does.
+    fn way_as_it_is(&self, program: &Program) -> Option<ChosenWay> {
         let pipeline = self.pin(program).ok()?.unwrap_or_default();
         if pipeline.is_for_chain() || program.weight() > MAX_WEIGHT {
             return None;
         }
-        let options = self.memos.products.get(Class::of(program, pipeline, self.card), Class::options);
-        let (ways, sizes) = (&(*options).as_ref().ok()?.ways, Sizes::of(program));
-        ways.iter().find_map(|ways| Some(ways.choose(&sizes, &self.card)?.1.time()))
+        self.choose(program, pipeline).ok()?.ok()
     }
 }
 
-/// The sides that the CPU computes: those that it would do once, and those whose copies would dwarf their tensors.
-fn on_cpu(computed: &Computed) -> [bool; 2] {
-    let product = computed.product();
-    let lines = [product.domain.rows, product.domain.columns];
-    [0, 1].map(|side| product.formulas_of(side).any(|formula| formula.expands() || lines[1 - side] <= CPU_BLOCK_LINES))
+/// The CPU computes the operands that it would compute only once, and those whose copies would dwarf their tensors.
+fn on_cpu(computed: &Computed) -> Computing {
+    let (lines, formulas) = (computed.lines(), |side| computed.formulas(side));
+    let sides =
+        [0, 1].map(|side| formulas(side).any(|formula| formula.expands() || lines[1 - side] <= CPU_BLOCK_LINES));
+    Computing { sides, programs: vec![(computed.product(sides), None)], workspace: None, nanoseconds: 0.0 }
 }

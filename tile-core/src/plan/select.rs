@@ -6,7 +6,7 @@ use super::copies::Copies;
 use super::launches::Launch;
 use super::trial::{Survey, Trial};
 use super::way::{Route, Way};
-use super::ways::{Class, Options};
+use super::ways::{Class, Options, Ways};
 use crate::PlanError;
 use crate::emit::{KernelBuilder, Template, Work};
 use crate::graph::Graph;
@@ -28,7 +28,7 @@ pub const MAX_WEIGHT: usize = 64;
 /// What choosing and writing have given so far.
 #[derive(Default)]
 pub struct Memos {
-    pub products: Memo<Class, Result<Options, PlanError>>,
+    products: Memo<Class, Result<Options, PlanError>>,
     memory: Memo<(Program, memory::Schedule, Card), Template>,
     fixups: Memo<([Program; 2], Edges, Card), Template>,
     realignments: Memo<(Vec<Program>, usize), Template>,
@@ -46,6 +46,15 @@ impl KnownChain {
     pub fn new(schedule: chained::Schedule) -> Self {
         Self { schedule, templates: Memo::default(), merges: Memo::default() }
     }
+}
+
+/// One of the ways of a program's class, with the work that it does for the program's sizes.
+pub struct ChosenWay {
+    ways: Arc<Ways>,
+    position: usize,
+    pub work: Work,
+    reductions: Reductions,
+    sizes: Sizes,
 }
 
 /// Plans one call.
@@ -147,16 +156,32 @@ impl Selector<'_> {
         Ok(programs)
     }
 
-    pub fn plan_products(&mut self, program: &Program, pipeline: Pipeline) -> Remaining {
+    fn plan_products(&mut self, program: &Program, pipeline: Pipeline) -> Remaining {
+        match self.choose(program, pipeline)? {
+            Ok(choice) => self.launch_choice(program, choice),
+            Err(rewrite) => self.rewrite(program, rewrite),
+        }
+    }
+
+    /// The best way to run a program with products, or what must be done to it first.
+    pub fn choose(&self, program: &Program, pipeline: Pipeline) -> Result<Result<ChosenWay, Rewrite>, PlanError> {
         let class = Class::of(program, pipeline, self.card);
         let (reductions, sizes) = (class.reductions, Sizes::of(program));
+        let options = self.memos.products.get(class, Class::options);
+        let Options { ways, otherwise } = (*options).as_ref().map_err(Clone::clone)?;
+        match ways.iter().find_map(|ways| Some((ways, ways.choose(&sizes, &self.card)?))) {
+            Some((ways, (position, work))) => {
+                Ok(Ok(ChosenWay { ways: ways.clone(), position, work, reductions, sizes }))
+            }
+            None => otherwise.clone().map(Err),
+        }
+    }
+
+    pub fn launch_choice(&mut self, program: &Program, choice: ChosenWay) -> Remaining {
+        let ChosenWay { ways, position, work, reductions, sizes } = choice;
         if let Some(trial) = self.trial.take_if(|trial| *trial.survey.program == *program) {
             return self.launch_route(program, reductions, trial.way(), trial.work);
         }
-        let options = self.memos.products.get(class, Class::options);
-        let Options { ways, otherwise } = (*options).as_ref().map_err(Clone::clone)?;
-        let chosen = ways.iter().find_map(|ways| Some((ways, ways.choose(&sizes, &self.card)?)));
-        let Some((ways, (position, work))) = chosen else { return self.rewrite(program, otherwise.clone()?) };
         if let Some(surveys) = &mut self.surveys {
             surveys.push(Survey { program: program.clone().into(), ways: ways.clone(), sizes, card: self.card });
         }

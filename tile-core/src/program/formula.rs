@@ -1,6 +1,9 @@
 //! Operands that a main loop computes, from element-wise code over tensors, in place of reading them.
 
-use super::{Access, Domain, Grain, Link, Product, Program, Source, Step, ValueId, ValueOp};
+use super::{Access, Domain, Grain, Link, Product, Program, Source, Step, ValueId, ValueOp, Workspace};
+use crate::PlanError;
+
+const APART: &str = "a product that computes an operand cannot share its main loop with these others";
 
 /// The code for one element of an operand. It has the operand's own sources, and a domain that means nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -109,13 +112,16 @@ impl Program {
         (0..2).find(|&side| self.formulas_of(side).next().is_some())
     }
 
-    /// This program reading from memory the operands of the sides that it is not to `compute`.
-    pub(crate) fn computing(&self, compute: [bool; 2]) -> Self {
-        let mut program = self.clone();
-        for product in program.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
-            (0..2).filter(|&side| !compute[side]).for_each(|side| product.formulas[side] = None);
+    /// Programs that do the work of this one in turn, with one product each at most.
+    pub(crate) fn by_products(&self, workspace: &mut Workspace) -> Result<Vec<Self>, PlanError> {
+        let (mut programs, mut rest) = (Vec::new(), vec![self.with_short_sums(0)]);
+        while let Some(program) = rest.pop() {
+            match program.ids().find(|&id| program[id].op == ValueOp::Accumulator(1)) {
+                Some(sum) => rest.extend(program.cut(&[sum], workspace, APART)?.into_iter().rev()),
+                None => programs.push(program),
+            }
         }
-        program
+        Ok(programs)
     }
 
     /// An outline's program that only stores a temporary, with the sources by which `reader` addresses that.

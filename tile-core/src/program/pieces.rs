@@ -86,13 +86,13 @@ impl Program {
     }
 
     /// This program with each sum of products that outweighs `most` as an addition of shorter sums.
-    fn with_short_sums(&self, most: usize) -> Self {
+    pub(super) fn with_short_sums(&self, most: usize) -> Self {
         let mut builder = Builder::default();
         let stores = builder.import_with(self, |builder, _, value| {
             let ValueOp::Accumulator(position) = value.op else { return builder.push(value.op, value.element) };
             let Accumulator { element, ref products } = self.accumulators[position];
             let mut total = None;
-            for products in products.chunks(most / products[0].weight()) {
+            for products in products.chunks((most / products[0].weight()).max(1)) {
                 let sum = builder.accumulator(Accumulator { element, products: products.to_vec() });
                 total = Some(total.map_or(sum, |total| builder.map(ScalarOp::Add, element, &[total, sum])));
             }

@@ -65,10 +65,11 @@ template <int RANK>
 void tma_load(const void* map, Corner<RANK> corner, u32 destination, u32 barrier, bool streams) {
     tma_multicast(map, corner, destination, barrier, 1 << cluster_rank(), streams);
 }
-template <int RANK>
+template <bool, int RANK>
 void tma_store(const void* map, Corner<RANK> corner, u32 source, bool) { emulator::store_box(map, corner.at, RANK, source); }
 template <int RANK>
 void tma_prefetch(const void* map, Corner<RANK> corner) { tma_multicast(map, corner, 0, 0, 0, false); }
+inline void prefetch_sector(const void* address) { static_cast<void>(*static_cast<const volatile u8*>(address)); }
 // Reads both ends, so that a run which leaves its tensor or is misaligned is caught.
 inline void prefetch_bytes(const void* from, u32 bytes) {
     struct alignas(16) Piece {

@@ -7,8 +7,8 @@ use tile_runtime::graph::{Factors, Graph, NodeId, Op, ProductMode, Role};
 use super::interval::{Interval, LEAST_NORMAL, ROUNDING, Sum, quantum};
 use super::tile::{Point, Tile};
 
-/// The bits that NVIDIA's FP8 instructions keep below the largest exponent since the last promotion.
-const SHORT_SUM_BITS: u32 = 13;
+/// The bits that NVIDIA's instructions keep below the largest exponent since the last promotion: for FP8, and for f16.
+const SUM_BITS: [u32; 2] = [13, 24];
 
 pub struct Product<'a> {
     left: &'a Tile<Interval>,
@@ -24,7 +24,8 @@ pub struct Product<'a> {
     mode: ProductMode,
     /// An operand below this may count as zero.
     flushed_below: f64,
-    /// Where sums are short, the least normal operands, whose exponents a subnormal one counts as having.
+    sum_bits: u32,
+    /// Where sums keep only those bits, the least normal operands, whose exponents a subnormal one counts as having.
     least_normal: Option<[f64; 2]>,
 }
 
@@ -65,8 +66,10 @@ impl<'a> Product<'a> {
             is_shared: shared_depth.is_some(),
             mode: factors.mode,
             flushed_below: if flushes { least_normal(types[0]) } else { 0.0 },
-            least_normal: (types[0].is_fp8() && matches!(target, Target::Sm80 | Target::Sm90))
-                .then(|| types.map(least_normal)),
+            sum_bits: SUM_BITS[usize::from(!types[0].is_fp8())],
+            least_normal: ((types[0].is_fp8() || types[0] == ElementType::F16)
+                && matches!(target, Target::Sm80 | Target::Sm90))
+            .then(|| types.map(least_normal)),
         }
     }
 
@@ -115,13 +118,13 @@ impl<'a> Product<'a> {
         if !self.is_float {
             return sum.finish(0.0);
         }
-        if self.is_shared || !sum.fits(nominal_magnitude, SHORT_SUM_BITS - 1) {
+        if self.is_shared || !sum.fits(nominal_magnitude, self.sum_bits - 1) {
             sum.blur();
         }
         // Tensor cores truncate their sums, and may flush what is subnormal.
         let total = sum.finish(2.0 * ROUNDING * self.terms as f64);
         let run = if self.mode == ProductMode::FastAccumulate { self.terms } else { self.terms.min(128 + 8) };
-        let lost = nominal_magnitude * run as f64 / f64::from(1 << SHORT_SUM_BITS) + self.terms as f64 * LEAST_NORMAL;
+        let lost = nominal_magnitude * run as f64 / f64::from(1 << self.sum_bits) + self.terms as f64 * LEAST_NORMAL;
         if sum.is_exact() { total } else { total.widened(0.0, lost) }
     }
 }

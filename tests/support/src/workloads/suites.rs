@@ -15,8 +15,16 @@ pub const CHAINED_SUITES: &[&str] =
 /// The suites of computed operands, which run only when named.
 pub const OPERAND_SUITES: &[&str] = &["weights", "prologue", "formats"];
 /// The suites of further shapes, which run only when named.
-pub const OTHER_SUITES: &[&str] =
-    &["other", "other_memory", "other_rows", "random_aligned", "random_odd", "fresh_aligned", "fresh_odd"];
+pub const OTHER_SUITES: &[&str] = &[
+    "other",
+    "other_weights",
+    "other_memory",
+    "other_rows",
+    "random_aligned",
+    "random_odd",
+    "fresh_aligned",
+    "fresh_odd",
+];
 /// The suites that the cost models are fitted to, and that the fit is judged by. No figure is reported for them.
 pub const FIT_SUITES: [&str; 2] = ["fitted", "unfitted"];
 
@@ -133,8 +141,15 @@ pub fn suite(name: &str) -> Option<Vec<String>> {
         ]
         .concat(),
         "formats" => {
-            let linear = ["gptq", "awq", "fp8"].map(|format| format!("{format} 8x14336x4096"));
+            let linear = ["gptq", "awq", "fp8", "nvfp4", "int8_blocks", "int4_minimum"].map(|format| format!("{format} 8x14336x4096"));
             [linear.into(), kind("mxfp4_experts", "64e 128x2048x2048, 64e 128x5760x2880")].concat()
+        }
+        // The attention and MLP layers of Qwen2.5-7B, Gemma 2 9B and Llama 2 13B, each beside its product in bf16.
+        "other_weights" => {
+            let layers = "4608x3584 37888x3584 3584x18944 8192x3584 28672x3584 3584x14336 15360x5120 27648x5120 5120x13824";
+            let shapes = |layer| [1, 16, 48, 150, 700, 8192].map(|rows| format!("{rows}x{layer}"));
+            let both = |shape: String| ["int4", "gemm"].map(|kind| format!("{kind} {shape}"));
+            layers.split(' ').flat_map(shapes).flat_map(both).collect()
         }
         "other_memory" => [
             kind(

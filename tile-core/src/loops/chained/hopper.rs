@@ -18,6 +18,8 @@ const REGISTERS: u32 = 512;
 const SPARE_REGISTERS: u32 = 32;
 /// Unless memory is the limit, only this many stages are worth more than a second one of queries, or than wide stores.
 const ENOUGH_STAGES: u32 = 3;
+/// Where memory sets the pace, more keys and values than this in flight only wait longer for it.
+const DECODING_BYTES: u32 = 96 << 10;
 /// The most bytes for each score that come through shared memory.
 const MATRIX_BYTES: usize = 4;
 
@@ -111,7 +113,8 @@ impl Rings {
                 BARRIER_BYTES + query_stages * rows * line_bytes + warps * matrices.bytes(keys) + staging.bytes();
             let stage = keys * (line_bytes + 2 * value);
             let most = MAX_STAGES.min(card.limits.shared_bytes.checked_sub(fixed)? / stage);
-            let stages = pin.stages.unwrap_or(most);
+            let useful = if demand == Demand::FewRows { LEAST_STAGES.max(DECODING_BYTES / stage) } else { most };
+            let stages = pin.stages.unwrap_or(most.min(useful));
             let is_smallest = [rows, keys] == [ROWS[0], PANEL_DEPTH];
             let (matrices, shared_bytes) = (matrices.clone(), fixed + stages * stage);
             ((LEAST_STAGES..=most).contains(&stages) && (needed <= registers[1] || is_smallest)).then_some(Self {

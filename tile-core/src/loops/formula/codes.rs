@@ -4,9 +4,6 @@ use crate::element::{ElementType, Number};
 use crate::program::{Program, ValueId, ValueOp};
 use crate::scalar::ScalarOp;
 
-/// A table has an entry in each lane of the narrowest warp.
-const LARGEST_CODE: i64 = 31;
-
 /// A value that is the low bits of another.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Field {
@@ -47,7 +44,14 @@ impl<'a> Codes<'a> {
                 ValueOp::Map(_, _, operands) => operands.iter().fold(Origin::Fixed, join),
                 _ => Origin::Other,
             };
-            let own = codes.field(id).filter(|field| origin == Origin::Other && field.mask <= LARGEST_CODE);
+            let is_byte = matches!(&program[id].op, ValueOp::Load(load) if load.element.bytes() == 1 && load.element != ElementType::Bool);
+            let byte = is_byte.then_some(Field { masked: id, unmasked: id, mask: u8::MAX.into() });
+            // A field of a byte is a smaller code than the byte.
+            let is_new = |field: &Field| match origin {
+                Origin::Code(outer) => outer.masked == outer.unmasked,
+                _ => origin == Origin::Other,
+            } && field.mask <= u8::MAX.into();
+            let own = codes.field(id).filter(is_new).or(byte);
             codes.origins.push(own.map_or(origin, Origin::Code));
         }
         codes
@@ -72,13 +76,18 @@ impl<'a> Codes<'a> {
         if let ValueOp::Constant(number) = self.program[id].op { Some(number) } else { None }
     }
 
-    /// A value, if the code that decides it is `entry` and it depends on no argument.
-    pub fn evaluate(&self, id: ValueId, entry: i64) -> Option<Number> {
-        let (program, code) = (self.program, self.deciding(id)?);
+    /// A value for each of its code's, if it depends on no argument.
+    pub fn entries(&self, id: ValueId) -> Option<Vec<Number>> {
+        let code = self.deciding(id)?;
+        (0..=code.mask).map(|entry| self.evaluate(id, code, entry)).collect()
+    }
+
+    fn evaluate(&self, id: ValueId, code: Field, entry: i64) -> Option<Number> {
+        let program = self.program;
         let mut numbers: Vec<Option<Number>> = Vec::new();
         for (position, value) in program.values[..=id.0].iter().enumerate() {
             numbers.push(match &value.op {
-                _ if position == code.masked.0 => Some(Number::from_i64(value.element, entry)),
+                _ if position == code.masked.0 => Some(Number { element: value.element, bits: entry as u64 }),
                 ValueOp::Constant(number) => Some(*number),
                 ValueOp::Map(op, _, operands) => {
                     let operands: Option<Vec<_>> = operands.iter().map(|operand| numbers[operand.0]).collect();

@@ -1,6 +1,7 @@
 //! Writes `Formulas`, through which a main loop computes the operands of one side; see `device/formula.h`.
 
-use super::{Affine, Decoder};
+use super::decoder::Decoder;
+use super::paired::{Byte, Level, Paired};
 use crate::element::ElementType::{F32, I8, U8};
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::address::{self, all};
@@ -11,13 +12,20 @@ use crate::scalar::ScalarOp;
 /// The expression for a load of one of a side's operands, if the main loop has staged it.
 pub type Staged<'a> = &'a dyn Fn(usize, &Access) -> Option<String>;
 
-/// Defines `Formulas` for the first `parts` products' operands on one side.
-pub fn define(side: usize, parts: usize, staged: Staged, builder: &mut KernelBuilder, code: &mut Code) {
+/// Defines `Formulas` for the first `parts` products' operands on one side. If it `has_table`, `Table` is defined.
+pub fn define(
+    side: usize,
+    parts: usize,
+    staged: Staged,
+    has_table: bool,
+    builder: &mut KernelBuilder,
+    code: &mut Code,
+) {
     builder.include("formula.h");
     builder.pass_size("depth", |call| call.program().accumulators[0].products[0].depth);
     let (mut members, mut tables, mut methods, mut cases) = Default::default();
     for (part, formula) in builder.class().formulas_of(side).take(parts).enumerate() {
-        let mut writer = Writer { decoder: Decoder::new(formula), part, staged, builder };
+        let mut writer = Writer { decoder: Decoder::new(formula, has_table), part, staged, builder };
         writer.tables(&mut members, &mut tables);
         let pair = writer.pair(&mut methods);
         Code::line(
@@ -26,6 +34,7 @@ pub fn define(side: usize, parts: usize, staged: Staged, builder: &mut KernelBui
         );
     }
     emit!(code, "struct Formulas {{\nconst Arguments& args;");
+    has_table.then(|| code.line("const Table pairs{};"));
     code.append(&members);
     emit!(code, "\nTILE_DEVICE Formulas(const Arguments& args, [[maybe_unused]] u32 lane) : args(args) {{");
     code.append(&tables);
@@ -88,14 +97,22 @@ impl Writer<'_, '_> {
         let at = |id: ValueId, point: &str| format!("value{part}_{}({point})", id.0);
         let both = |id: ValueId| format!("{}, {}", at(id, "even"), at(id, "odd"));
         let element = formula[formula.result()].element;
-        let Some(Affine { code, nibbles, zero, scale }) = self.decoder.affine else {
+        let Some(Paired { level, scale }) = self.decoder.paired else {
             return format!("cast_pair<{element}>({})", both(self.decoder.unrounded()));
         };
-        let codes = match nibbles {
-            Some([word, shift]) => format!("nibble_pair({}, {})", at(word, "even"), at(shift, "even")),
-            None => format!("half_pair({})", both(code.unmasked)),
+        let cut = |Byte { word, shift }| match shift {
+            Some(shift) => format!("byte_of({}, {} / 8)", at(word, "even"), at(shift, "even")),
+            None => format!("u8({})", at(word, "even")),
         };
-        let levels = format!("level_pair<{element}, {}>({codes}, {})", code.mask, zero.map_or("0, 0".into(), both));
+        let levels = match level {
+            Level::Table { byte, .. } => format!("pairs.pair({})", cut(byte)),
+            Level::Offset { code, byte, zero } => {
+                let codes = byte.map_or(format!("half_pair({})", both(code.unmasked)), |byte| {
+                    format!("nibble_pair({})", cut(byte))
+                });
+                format!("level_pair<{element}, {}>({codes}, {})", code.mask, zero.map_or("0, 0".into(), both))
+            }
+        };
         scale.map_or(levels.clone(), |scale| {
             format!("multiply_pairs<{element}>({levels}, convert_pair<{element}>({}))", both(scale))
         })

@@ -88,7 +88,7 @@ impl Setting {
         let (alignments, epilogue) = (operands.alignments(), EpilogueCost::of(program));
         let computed = program.computed_side().zip(program.formulas().next()).map(|(side, formula)| Computed {
             side,
-            slots: Decoder::new(formula).slots(1.0, |_| false),
+            slots: Decoder::new(formula, false).slots(1.0, |_| false),
             loaded_bytes: formula.loaded_bytes(),
         });
         Self { choice, operands, alignments, computed, epilogue, splits, card }

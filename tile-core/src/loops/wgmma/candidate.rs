@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::computed::ComputedTile;
+use super::computed::{ComputedTile, Formulas};
 use super::operands::Operands;
 use super::staging::Staging;
 use crate::epilogue::{Along, Phases};
@@ -54,6 +54,11 @@ pub struct Candidate {
 impl Candidate {
     pub fn epilogue_bytes(&self) -> u32 {
         self.staging.bytes() + self.exchange_bytes * 2 / self.schedule.warpgroups_per_tile()
+    }
+
+    /// The shared memory that follows the stages: the epilogue's, then any table.
+    pub fn fixed_bytes(&self) -> u32 {
+        self.epilogue_bytes() + self.computed.as_ref().map_or(0, ComputedTile::table_bytes)
     }
 }
 
@@ -114,8 +119,10 @@ impl Search {
     /// were valid and it is the epilogue that no tile can hold.
     pub fn candidates(&self) -> Result<Vec<Candidate>, Option<Violation>> {
         let (mut candidates, mut violation, mut unsupported) = (Vec::new(), None, false);
+        let formulas =
+            self.operands.computed.map(|side| Formulas::new(&self.program, side, self.operands.parts()[side]));
         for schedule in self.schedules()? {
-            match self.candidate(schedule) {
+            match self.candidate(schedule, formulas.as_ref()) {
                 Ok(Some(candidate)) => candidates.push(candidate),
                 Ok(None) => unsupported = true,
                 Err(broken) => violation = violation.or(Some(broken)),
@@ -165,9 +172,9 @@ impl Search {
     }
 
     /// The candidate with this tile and these consumers, or `None` if it cannot hold the epilogue.
-    fn candidate(&self, mut schedule: Schedule) -> Result<Option<Candidate>, Violation> {
+    fn candidate(&self, mut schedule: Schedule, formulas: Option<&Formulas>) -> Result<Option<Candidate>, Violation> {
         schedule.check(0, self.card.limits.shared_bytes)?;
-        let computed = self.operands.computed.map(|side| self.computed_tile(&schedule, side)).transpose()?;
+        let computed = formulas.map(|formulas| self.computed_tile(&schedule, formulas)).transpose()?;
         schedule.computed_bytes = computed.as_ref().map(|tile| tile.bytes);
         if self.pipeline.tile.is_none() && schedule.registers() + LEAST_SPARE_REGISTERS > self.registers()[1] {
             return Ok(None);
@@ -215,7 +222,7 @@ impl Search {
                 clears,
                 loops,
             };
-            let room = self.card.limits.shared_bytes.saturating_sub(BARRIER_BYTES + candidate.epilogue_bytes());
+            let room = self.card.limits.shared_bytes.saturating_sub(BARRIER_BYTES + candidate.fixed_bytes());
             let useful = room.min(ENOUGH_STAGE_BYTES.max(wanted_stages.saturating_mul(schedule.stage_bytes())));
             candidate.schedule.stages = (useful / schedule.stage_bytes()).min(MAX_STAGES);
             candidate
@@ -229,7 +236,7 @@ impl Search {
         let Some(mut candidate) = options.max_by_key(merit) else { return Ok(None) };
 
         schedule.stages = self.pipeline.stages.unwrap_or(candidate.schedule.stages.max(2));
-        schedule.check(candidate.epilogue_bytes(), self.card.limits.shared_bytes)?;
+        schedule.check(candidate.fixed_bytes(), self.card.limits.shared_bytes)?;
         let copies = computed.as_ref().is_some_and(ComputedTile::copies);
         require!(
             !copies || schedule.stages >= COPYING_WARPS,
@@ -238,18 +245,18 @@ impl Search {
             COPYING_WARPS
         );
         candidate.schedule = schedule;
-        candidate.staging.deepen(self.card.limits.shared_bytes - schedule.shared_bytes(candidate.epilogue_bytes()));
+        candidate.staging.deepen(self.card.limits.shared_bytes - schedule.shared_bytes(candidate.fixed_bytes()));
         Ok(Some(candidate))
     }
 
-    fn computed_tile(&self, schedule: &Schedule, side: usize) -> Result<ComputedTile, Violation> {
-        let (lines, parts) = (self.extents(schedule)?[side], self.operands.parts()[side]);
+    fn computed_tile(&self, schedule: &Schedule, formulas: &Formulas) -> Result<ComputedTile, Violation> {
+        let [lines, _] = schedule.oriented(self.extents(schedule)?);
         require!(
             schedule.consumers == Consumers::Cooperative,
             Consumers,
             "only cooperating consumers compute an operand"
         );
-        Ok(ComputedTile::new(&self.program, side, parts, [lines, self.operands.stage_depth()]))
+        Ok(formulas.tile([lines, self.operands.stage_depth()]))
     }
 
     /// The clusters for tiles of `columns`. Where rows must be held whole, all have the same blocks across.

@@ -1,7 +1,7 @@
 //! What Hopper's loop stages for an operand that it computes: a *window* of each tensor that the formulas load.
 
 use super::tensor_map::MappedTensor;
-use crate::loops::formula::Decoder;
+use crate::loops::formula::{Decoder, Entries};
 use crate::program::{Access, Coordinate, Grain, Program, Source, Step, VECTOR_BYTES};
 
 /// The widest swizzle, and the bytes after which its pattern repeats.
@@ -18,6 +18,15 @@ pub struct ComputedTile {
     pub bytes: u32,
     /// The issue slots of one element.
     pub slots: f64,
+    /// The entries of the table of pairs that all parts share, if they do.
+    pub table: Option<Entries>,
+}
+
+/// What the formulas of one side need, whatever the tile.
+pub struct Formulas<'a> {
+    program: &'a Program,
+    side: usize,
+    decoders: Vec<Decoder<'a>>,
 }
 
 /// What a stage holds of one tensor.
@@ -37,17 +46,26 @@ pub struct Window {
     pub offset: u32,
 }
 
-impl ComputedTile {
-    /// For stages of so many lines of each of `parts`, and so much of K. Both are powers of two.
-    pub fn new(program: &Program, side: usize, parts: u32, stage: [u32; 2]) -> Self {
-        let mut tile = Self { windows: Vec::new(), bytes: 0, slots: 0.0 };
-        for (part, formula) in program.formulas_of(side).take(parts as usize).enumerate() {
-            let window = |access: &Access| Window::new(program, side, access, stage);
+impl<'a> Formulas<'a> {
+    pub fn new(program: &'a Program, side: usize, parts: u32) -> Self {
+        let decoders =
+            |room| program.formulas_of(side).take(parts as usize).map(move |formula| Decoder::new(formula, room));
+        let shared: Vec<_> = decoders(true).collect();
+        let agree = shared.iter().all(|decoder| decoder.pair_entries() == shared[0].pair_entries());
+        Self { program, side, decoders: if agree { shared } else { decoders(false).collect() } }
+    }
+
+    /// For stages of so many lines of each part, and so much of K. Both are powers of two.
+    pub fn tile(&self, stage: [u32; 2]) -> ComputedTile {
+        let mut tile =
+            ComputedTile { windows: Vec::new(), bytes: 0, slots: 0.0, table: self.decoders[0].pair_entries() };
+        let window = |access: &Access| Window::new(self.program, self.side, access, stage);
+        for (part, (formula, decoder)) in self.program.formulas_of(self.side).zip(&self.decoders).enumerate() {
             let windows =
                 formula.loads().enumerate().filter_map(|(load, access)| Some(Window { part, load, ..window(access)? }));
             tile.windows.extend(windows);
             // Four lanes divide each run of K.
-            tile.slots += Decoder::new(formula).slots(0.25, |access| window(access).is_some()) / f64::from(parts);
+            tile.slots += decoder.slots(0.25, |access| window(access).is_some()) / self.decoders.len() as f64;
         }
         // The largest come first, so that each starts at a multiple of its size, or of a pattern.
         tile.windows.sort_by_key(|window| std::cmp::Reverse(window.bytes()));
@@ -55,8 +73,15 @@ impl ComputedTile {
             window.offset = tile.bytes;
             tile.bytes += window.bytes().next_multiple_of(PANEL_BYTES);
         }
-        tile.bytes = tile.bytes.next_multiple_of(PATTERN_BYTES);
+        tile.bytes = tile.bytes.max(1).next_multiple_of(PATTERN_BYTES);
         tile
+    }
+}
+
+impl ComputedTile {
+    /// The shared memory of the table: a word for each byte, in each bank.
+    pub fn table_bytes(&self) -> u32 {
+        self.table.map_or(0, |_| 256 * PANEL_BYTES)
     }
 
     pub fn copies(&self) -> bool {

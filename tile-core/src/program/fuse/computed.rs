@@ -3,7 +3,7 @@
 use super::finder::Finder;
 use super::outline::Step;
 use crate::graph::Over;
-use crate::program::{Buffer, Formula, Program};
+use crate::program::{Formula, Program};
 
 /// A program with formulas, and the programs that would write those operands out.
 #[derive(Clone)]
@@ -14,21 +14,37 @@ pub struct Computed {
 }
 
 impl Computed {
-    /// The program, with every formula that it could use.
-    pub fn product(&self) -> &Program {
+    fn reader(&self) -> &Program {
         &self.programs[self.programs.len() - 1]
     }
 
-    /// The programs that store the operands of one side, which has formulas only if there are any.
-    pub fn copies(&self, side: usize) -> &[Program] {
-        let (left, right) = self.programs[..self.programs.len() - 1].split_at(self.left_copies);
-        [left, right][side]
+    /// The lines of its left operands, and of its right ones.
+    pub fn lines(&self) -> [usize; 2] {
+        [self.reader().domain.rows, self.reader().domain.columns]
     }
 
-    /// The programs to run in turn, if the product is to `compute` these sides. The last is the product.
-    pub fn programs(&self, compute: [bool; 2]) -> Vec<Program> {
-        let copies = (0..2).filter(|&side| !compute[side]).flat_map(|side| self.copies(side)).cloned();
-        copies.chain([self.product().computing(compute)]).map(Program::reshaped).collect()
+    pub fn formulas(&self, side: usize) -> impl Iterator<Item = &Formula> {
+        self.reader().formulas_of(side)
+    }
+
+    /// The programs that store the operands of these sides, not yet reshaped.
+    pub fn copies(&self, sides: [bool; 2]) -> impl Iterator<Item = &Program> {
+        let (left, right) = self.programs[..self.programs.len() - 1].split_at(self.left_copies);
+        [left, right].into_iter().zip(sides).filter(|&(_, is_wanted)| is_wanted).flat_map(|(copies, _)| copies)
+    }
+
+    /// The program that computes the operands of these sides, and reads the others.
+    pub fn product(&self, sides: [bool; 2]) -> Program {
+        let mut program = self.reader().clone();
+        for product in program.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
+            (0..2).filter(|&side| !sides[side]).for_each(|side| product.formulas[side] = None);
+        }
+        program.reshaped()
+    }
+
+    /// The programs that do the work in turn, with no formula.
+    pub fn apart(&self) -> Vec<Program> {
+        self.copies([true; 2]).cloned().map(Program::reshaped).chain([self.product([false; 2])]).collect()
     }
 
     pub(super) fn with_programs(&self, change: impl Fn(&Program) -> Program) -> Self {
@@ -42,7 +58,7 @@ impl Finder<'_> {
         for last in 0..self.steps.len() {
             let Step::Program(reader) = &self.steps[last] else { continue };
             let mut reader = reader.clone();
-            let [left, right] = [0, 1].map(|side| self.take_formulas(&mut reader, last, side).unwrap_or_default());
+            let [left, right] = [0, 1].map(|side| self.take_formulas(&mut reader, last, side));
             if !left.is_empty() || !right.is_empty() {
                 let (left_copies, programs) = (left.len(), [left, right, vec![reader]].concat());
                 self.steps[last] = Step::Computed(Computed { programs, left_copies });
@@ -50,22 +66,21 @@ impl Finder<'_> {
         }
     }
 
-    /// Gives every operand of one side its formula, if all have one, and takes out the programs that store them.
-    fn take_formulas(&mut self, reader: &mut Program, last: usize, side: usize) -> Option<Vec<Program>> {
-        let formulas = self.formulas(reader, last, side)?;
-        let buffers: Vec<Buffer> = reader.products().map(|product| product.operand(side).buffer).collect();
-        let products = reader.accumulators.iter_mut().flat_map(|sum| &mut sum.products);
-        products.zip(formulas).for_each(|(product, formula)| product.formulas[side] = Some(formula));
-        Some(self.take_writers(&buffers))
+    /// Gives the operands of one side their formulas, and takes out the programs that store them.
+    fn take_formulas(&mut self, reader: &mut Program, last: usize, side: usize) -> Vec<Program> {
+        let (formulas, mut buffers) = (self.formulas(reader, last, side), Vec::new());
+        for (product, formula) in reader.accumulators.iter_mut().flat_map(|sum| &mut sum.products).zip(formulas) {
+            buffers.extend(formula.is_some().then_some(product.operand(side).buffer));
+            product.formulas[side] = formula;
+        }
+        self.take_writers(&buffers)
     }
 
-    /// The formula of each operand on one side of the program of step `last`, if a main loop could take them.
-    pub fn formulas(&self, reader: &Program, last: usize, side: usize) -> Option<Vec<Formula>> {
+    /// For each operand on one side of the program of step `last`, its formula, if a main loop could take that.
+    pub fn formulas(&self, reader: &Program, last: usize, side: usize) -> Vec<Option<Formula>> {
         let is_grouped = reader.groups.is_some();
-        if reader.accumulators.iter().any(|sum| sum.products.len() > 1)
-            || is_grouped && reader.reductions().any(|(_, reduce)| reduce.over == Over::Rows)
-        {
-            return None;
+        if is_grouped && reader.reductions().any(|(_, reduce)| reduce.over == Over::Rows) {
+            return Vec::new();
         }
         let operands = || reader.products().map(|product| product.operand(side));
         let formulas = reader.products().map(|product| {

@@ -62,7 +62,7 @@ impl Stage {
         match self {
             Self::Program(program) => vec![program],
             Self::Pair(pair) => pair.apart.into_iter().map(Program::reshaped).collect(),
-            Self::Computed(computed) => computed.programs([false; 2]),
+            Self::Computed(computed) => computed.apart(),
         }
     }
 

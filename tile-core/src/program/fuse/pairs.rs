@@ -37,7 +37,7 @@ impl Finder<'_> {
         };
         // A pair would write the weights of a quantised MLP out, which costs more than any chain of them saves.
         let decodes = |position: usize| {
-            let formulas = (0..2).filter_map(|side| self.formulas(program(position), position, side));
+            let formulas = (0..2).flat_map(|side| self.formulas(program(position), position, side));
             formulas.flatten().any(|formula| formula.expands())
         };
         candidates

@@ -9,7 +9,7 @@ use tile_runtime::scalar::ScalarOp::{self, *};
 use super::{BATCH, EXPERTS, Generator, Shape, grouped, plane, with_plane};
 
 impl Generator {
-    /// A product with a computed operand and a K of several stages, or two that share the other operand, then some steps.
+    /// A product with a computed operand and a K of several stages, or a few that share the other operand, then some steps.
     pub(super) fn grow_computed(&mut self) {
         let [lines, others] = [&[24, 130, 136, 260][..], &[1, 3, 8, 17]].map(|sizes| self.choose(sizes));
         let depth = self.choose(if self.is_aligned { &[64, 256, 320, 512, 768] } else { &[8, 40, 203, 264, 600] });
@@ -30,9 +30,9 @@ impl Generator {
             generator.multiply(Factors { operands, scales: [None; 2], groups, mode: ProductMode::Full }, &shape)
         };
         let mut tile = product(self);
-        if self.chance(0.25) {
-            let factors = [tile, product(self)];
-            tile = self.float(Mul, &factors);
+        for _ in 0..self.choose(&[0, 0, 0, 0, 1, 1, 2]) {
+            let (op, terms) = (self.choose(&[Mul, Mul, Add]), [tile, product(self)]);
+            tile = self.float(op, &terms);
         }
         self.tiles.push(tile);
         let last = self.chance(0.5).then(|| self.step(tile)).flatten().unwrap_or(tile);

@@ -1,5 +1,6 @@
 //! Kernels with a computed operand, as a user would first write them.
 
+use tile_runtime::kernels::E2M1;
 use tile_runtime::prelude::*;
 
 #[tile_kernel]
@@ -29,4 +30,39 @@ pub fn quantize_fp8_fast_gemm<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
     let scales = x.abs().row_max().maximum(1e-6) / 448.0;
     let narrow = (x / scales).cast::<F8E4M3>();
     y.store((mma_with(ProductMode::FastAccumulate, narrow, w.t()) * scales * weight_scale).cast());
+}
+
+/// 4-bit floats, with an FP8 scale for each 16.
+#[tile_kernel]
+pub fn nvfp4<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    blocks: In<u8, (N, Groups<K, 2>)>,
+    block_scales: In<F8E4M3, (N, Groups<K, 16>)>,
+    y: Out<T, (M, N)>,
+) {
+    let weights = blocks.unpack().elementwise(|code| E2M1[code as usize]) * block_scales;
+    y.store(mma(x, weights.cast::<T>().t()).cast());
+}
+
+/// Bytes, with a scale for each 32.
+#[tile_kernel]
+pub fn int8_blocks<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    weight: In<i8, (N, K)>,
+    scales: In<T, (N, Groups<K, 32>)>,
+    y: Out<T, (M, N)>,
+) {
+    y.store(mma(x, (weight.cast::<f32>() * scales).cast::<T>().t()).cast());
+}
+
+/// 4-bit steps up from a minimum, with both for each 64.
+#[tile_kernel]
+pub fn int4_minimum<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    weight: In<u8, (N, Groups<K, 2>)>,
+    scales: In<T, (N, Groups<K, 64>)>,
+    minimum: In<T, (N, Groups<K, 64>)>,
+    y: Out<T, (M, N)>,
+) {
+    y.store(mma(x, (weight.unpack().cast::<f32>() * scales + minimum).cast::<T>().t()).cast());
 }

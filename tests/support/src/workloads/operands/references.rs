@@ -66,10 +66,28 @@ pub fn nf4(inputs: &[Source], sample: Sample) -> Vec<Expected> {
     decoded(&inputs[0], inputs[1].rows(), sample, |n, k| (level(n, k) * inputs[2].element(n, k / 64) as f32).into())
 }
 
-fn microscaled(blocks: &Source, exponents: &Source, n: usize, k: usize) -> f64 {
+fn four_bit_float(blocks: &Source, n: usize, k: usize) -> f64 {
     let code = blocks.code(n, k, 4) as usize;
-    let magnitude = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code % 8] * (exponents.element(n, k / 32) - 127.0).exp2();
-    if code < 8 { magnitude } else { -magnitude }
+    [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code % 8] * if code < 8 { 1.0 } else { -1.0 }
+}
+
+fn microscaled(blocks: &Source, exponents: &Source, n: usize, k: usize) -> f64 {
+    four_bit_float(blocks, n, k) * (exponents.element(n, k / 32) - 127.0).exp2()
+}
+
+pub fn nvfp4(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    decoded(&inputs[0], inputs[1].rows(), sample, |n, k| {
+        four_bit_float(&inputs[1], n, k) * inputs[2].element(n, k / 16)
+    })
+}
+
+pub fn int8_blocks(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    decoded(&inputs[0], inputs[1].rows(), sample, |n, k| inputs[1].element(n, k) * inputs[2].element(n, k / 32))
+}
+
+pub fn int4_minimum(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let weight = |n, k| inputs[1].code(n, k, 4) * inputs[2].element(n, k / 64) + inputs[3].element(n, k / 64);
+    decoded(&inputs[0], inputs[1].rows(), sample, |n, k| rounded(weight(n, k), ElementType::F32))
 }
 
 pub fn mxfp4(inputs: &[Source], sample: Sample) -> Vec<Expected> {

@@ -28,7 +28,9 @@ pub fn write(setting: &Setting, candidate: &Candidate, phases: &Phases, mut buil
     let geometry = Geometry { shared_bytes, resident_blocks, ..Geometry::of(schedule.threads()) };
     let mut details =
         vec![("main loop", format!("{instruction}, {stages} stages of depth {depth}, {down}x{across} warps"))];
-    details.extend(setting.computed.map(|computed| ("computed", formula::describe(builder.class(), computed.side))));
+    details.extend(
+        setting.computed.map(|computed| ("computed", formula::describe(builder.class(), computed.side, false))),
+    );
     let block = format!("Multistage<Config, Arguments, {}>", grid.type_name);
     grid.finish(phases, Some(&block), geometry, details, builder)
 }
@@ -45,7 +47,7 @@ fn define_config(
     let vendor = define_instruction(schedule.instruction, schedule.unit(), schedule.slice(), builder);
     if let Some(Computed { side, .. }) = setting.computed {
         builder.include("mainloop/multistage_computed.h");
-        formula::source::define(side, schedule.parts[side] as usize, &|_, _| None, builder, &mut code);
+        formula::source::define(side, schedule.parts[side] as usize, &|_, _| None, false, builder, &mut code);
     }
     emit!(
         code,

@@ -11,6 +11,8 @@ const STREAMED_BYTES: f64 = 25e6;
 /// What a block sends to L2 while an earlier kernel ends; more would hold up its own first loads.
 const PREFETCH_BYTES: u32 = 128 << 10;
 const PREFETCH_STAGES: [u32; 2] = [4, 8];
+/// Computing an operand is slower than loading it, so it gains more from an early first stage than from a full ring.
+const COMPUTED_PREFETCH_STAGES: [u32; 2] = [2, 2];
 /// How long it takes for two launches to start, one after the other.
 const TWO_LAUNCHES_NANOSECONDS: f64 = 3500.0;
 
@@ -54,7 +56,8 @@ fn prefetch(scheduler: &Scheduler, work: &Work) -> [u32; 4] {
         false => 1 << (sharers as u32).ilog2(),
     };
     let stages = PREFETCH_BYTES / scheduler.candidate.schedule.stage_bytes();
-    let stages = stages.clamp(PREFETCH_STAGES[0], PREFETCH_STAGES[1]).min(work.stages as u32);
+    let [least, most] = if scheduler.candidate.computed.is_some() { COMPUTED_PREFETCH_STAGES } else { PREFETCH_STAGES };
+    let stages = stages.clamp(least, most).min(work.stages as u32);
     // The next launch's prefetch only gains if it comes while memory is idle, after this one's last load. A short launch,
     // or one that a short one follows, gains more from having both started in time.
     let lead = TWO_LAUNCHES_NANOSECONDS / work.time();

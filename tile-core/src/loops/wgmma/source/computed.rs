@@ -3,7 +3,7 @@
 use super::maps;
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::address;
-use crate::loops::formula;
+use crate::loops::formula::{self, Entries};
 use crate::loops::wgmma::computed::{ComputedTile, Window};
 use crate::program::{Access, Grain, Program, Source};
 
@@ -13,6 +13,14 @@ const WHOLE: usize = 1 << 31;
 fn load<'a>(class: &'a Program, side: usize, window: &Window) -> &'a Access {
     let formula = class.formulas_of(side).nth(window.part);
     formula.and_then(|formula| formula.loads().nth(window.load)).expect("the window was made for this class")
+}
+
+/// Defines `Table`, at this offset in shared memory.
+pub fn define_table(entries: Entries, offset: u32, builder: &mut KernelBuilder, code: &mut Code) {
+    builder.include("pipeline/pair_table.cuh");
+    let joined =
+        |four: &[u16]| format!("{:#x}ull", four.iter().rfold(0, |joined, &entry| joined << 16 | u64::from(entry)));
+    emit!(code, "using Table = PairTable<{offset}, {}>;", entries.chunks(4).map(joined).collect::<Vec<_>>().join(", "));
 }
 
 /// Defines a type for each window, and `Formulas`, which reads them.
@@ -31,7 +39,7 @@ pub fn define_formulas(tile: &ComputedTile, side: usize, parts: u32, builder: &m
             tile.windows.iter().position(|window| window.part == part && load(class, side, window) == access)?;
         Some(format!("Window{number}::read(at)"))
     };
-    formula::source::define(side, parts as usize, &staged, builder, code);
+    formula::source::define(side, parts as usize, &staged, tile.table.is_some(), builder, code);
 }
 
 /// The expression for each window that TMA fills.
@@ -50,7 +58,7 @@ pub fn pass_windows(tile: &ComputedTile, side: usize, builder: &mut KernelBuilde
     mapped.map(pass).collect()
 }
 
-/// Defines `copy_windows`, for those that TMA does not fill.
+/// Defines `with_copies`, which lends `act` a copy of each of those that TMA does not fill.
 pub fn define_copies(tile: &ComputedTile, side: usize, builder: &mut KernelBuilder, code: &mut Code) {
     let copy = |(number, window): (usize, &Window)| {
         let (width, access) = (window.copied?, load(builder.class(), side, window));
@@ -62,8 +70,8 @@ pub fn define_copies(tile: &ComputedTile, side: usize, builder: &mut KernelBuild
     let copies: Vec<_> = tile.windows.iter().enumerate().filter_map(copy).collect();
     let (parameters, lines) =
         ("const Arguments& args, const Work& block, u32 line, u32 depth", ["rows", "columns"][side]);
-    emit!(code, "\ntemplate <class Work, class Await>");
-    emit!(code, "TILE_DEVICE static void copy_windows({parameters}, Await await_stage) {{");
+    emit!(code, "\ntemplate <class Work, class Act>");
+    emit!(code, "TILE_DEVICE static void with_copies({parameters}, Act act) {{");
     emit!(code, "const WindowPlace place{{{{line, depth}}, {{u32(args.{lines}), u32(args.depth)}}}};");
-    emit!(code, "finish_copies(await_stage,\n{});\n}}", copies.join(",\n"));
+    emit!(code, "act({});\n}}", copies.join(",\n"));
 }

@@ -25,10 +25,14 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
     Instruction::of(&operands, &schedule).define("Product", &mut code);
     let computed = operands.computed.zip(candidate.computed.as_ref());
     if let Some((side, tile)) = computed {
+        if let Some(entries) = tile.table {
+            computed::define_table(entries, schedule.shared_bytes(candidate.epilogue_bytes()), builder, &mut code);
+        }
         computed::define_formulas(tile, side, operands.parts()[side], builder, &mut code);
         builder.pass_count("whole_depth_tiles", move |call| operands.stages(call.program().accumulators[0].depth()));
     }
     emit!(code, "struct Config {{\nusing Instruction = Product;\nusing Accumulator = {};", operands.sum);
+    computed.and_then(|(_, tile)| tile.table).inspect(|_| emit!(code, "using Table = tile::Table;"));
     for (position, (name, side)) in ["Left", "Right"].into_iter().zip(&operands.sides).enumerate() {
         let (parts, extent, side_box) = (operands.parts()[position], candidate.extents[position], boxes[position]);
         if let Some((_, tile)) = computed.filter(|&(side, _)| side == position) {

@@ -46,9 +46,10 @@ pub fn write(variant: &Wgmma, phases: &Phases, mut builder: KernelBuilder) -> Te
         ),
         ("epilogue", format!("sweeps: {}; {}", phases.sweep_count(), candidate.staging.describe())),
     ];
-    details.extend(operands.computed.map(|side| ("computed", formula::describe(builder.class(), side))));
+    let has_table = candidate.computed.as_ref().is_some_and(|tile| tile.table.is_some());
+    details.extend(operands.computed.map(|side| ("computed", formula::describe(builder.class(), side, has_table))));
     details.extend(phases.reduction_scope().map(|scope| ("reduces in", scope.into())));
-    let shared_bytes = schedule.shared_bytes(candidate.epilogue_bytes());
+    let shared_bytes = schedule.shared_bytes(candidate.fixed_bytes());
     let body = String::from("wgmma_main_loop<Config, epilogue::Body>(args);");
     builder.finish(&body.into(), Geometry { cluster: down * across, shared_bytes, ..Geometry::of(THREADS) }, details)
 }
