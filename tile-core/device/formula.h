@@ -1,7 +1,7 @@
 // What the generated `Formulas` of a computed operand call. They give two 16-bit neighbours along K in one word.
 //
-// A main loop hands them *points*, each with its `block`, its `depth` along K, and its `line`. A point in the padding
-// has the operand's last line in place of its own, and `has_line` says which it is.
+// A main loop hands them *points*, each with its `block`, its `depth` along K, and its `line`. One that is past the
+// operand's last line has that in place of its own. `is_inside` says whether it is not padding.
 #pragma once
 #include "access.h"
 

@@ -57,7 +57,7 @@ struct Multistage : Grid {
 
     // Adds one product. The loaders are A's, B's, and that of A's metadata if it is sparse. They start at `skipped`.
     template <class... Loaders>
-    TILE_DEVICE void accumulate(Product& product, [[maybe_unused]] i64 skipped, i64 depth, Loaders... loaders) const {
+    TILE_DEVICE void accumulate(Product& product, i64 skipped, i64 depth, Loaders... loaders) const {
         // With two stages a copy must land within the step that starts it.
         constexpr int SHARES = Vendor::SPREADS_COPIES && STAGES > 2 && SLICES > 1 ? SLICES - 1 : 1;
         u32 written = 0, read = 0;
@@ -73,7 +73,7 @@ struct Multistage : Grid {
         await_stage();
 
         // Each slice is loaded while the one before it is multiplied, across the barrier between stages too.
-        Slice current = load<Loaders...>(read, 0);
+        Slice current = load(read, skipped, 0, loaders...);
         _Pragma("unroll 1") for (i64 left = depth; left > 0; left -= Config::DEPTH) {
             const int fetched = inside(left - (STAGES - 1) * Config::DEPTH);
             const auto multiply_stage = [&](auto& sums) __attribute__((always_inline)) {
@@ -85,7 +85,8 @@ struct Multistage : Grid {
                         await_stage();
                         advance(written), advance(read);
                     }
-                    const Slice next = load<Loaders...>(read, (slice + 1) % SLICES);
+                    const i64 first = skipped + depth - left + (slice + 1) / SLICES * Config::DEPTH;
+                    const Slice next = load(read, first, (slice + 1) % SLICES, loaders...);
                     multiply(sums, current);
                     current = next;
                 }
@@ -112,12 +113,15 @@ struct Multistage : Grid {
         sync_block();
     }
 
+    // A slice of the stage that starts at `depth` along K.
     template <class OfA, class OfB, class... OfMetadata>
-    TILE_DEVICE Slice load(u32 stage, int slice) const {
+    TILE_DEVICE Slice load(u32 stage, i64 depth, int slice, const OfA& a, const OfB& b, const OfMetadata&...) const {
         const u32 first_a = warp % A::WARPS * A::WARP_EXTENT, first_b = warp / A::WARPS * B::WARP_EXTENT;
         Slice loaded;
-        load_side<OfA, true, A_UNITS>(loaded.a, stage, first_a, slice);
-        load_side<OfB, false, B_UNITS>(loaded.b, stage, first_b, slice);
+        if constexpr (OfA::COMPUTED) a.template compute<true, A_UNITS>(loaded.a, stage, depth, first_a, slice);
+        else load_side<OfA, true, A_UNITS>(loaded.a, stage, first_a, slice);
+        if constexpr (OfB::COMPUTED) b.template compute<false, B_UNITS>(loaded.b, stage, depth, first_b, slice);
+        else load_side<OfB, false, B_UNITS>(loaded.b, stage, first_b, slice);
         TILE_UNROLL for (int n = 0; n < A::PARTS * A_UNITS; ++n) {
             const u32 row = n / A_UNITS * A::EXTENT + first_a + n % A_UNITS * Vendor::UNIT;
             loaded.metadata[n] = (load_metadata<OfMetadata>(stage, row, slice) | ... | 0);

@@ -42,6 +42,16 @@ struct Mfma {
     template <int>
     TILE_DEVICE static void wait() {}
 
+    // Where the words of a 16-bit unit are, each a pair along K: the lane's first, and how far each is from that.
+    template <bool>
+    struct Pair {
+        static constexpr bool SHARES_EIGHTS = false;
+        TILE_DEVICE static u32 own_line(u32 lane) { return lane % UNIT; }
+        TILE_DEVICE static u32 own_depth(u32 lane) { return lane / UNIT * 8; }
+        TILE_DEVICE static constexpr int lines_on(int) { return 0; }
+        TILE_DEVICE static constexpr int depth_on(int word) { return 2 * word; }
+    };
+
     // Loads the unit that starts `position` after the warp's `first`, and `depth` bytes into the tile at `tile`.
     template <class Tile, bool, int WORDS>
     TILE_DEVICE static void load(Registers<WORDS>& unit, u32 tile, u32 lane, u32 first, u32 position, u32 depth) {

@@ -37,6 +37,16 @@ struct MmaSync {
         TILE_DEVICE static constexpr u32 depth(u32 word) { return 16 * (IS_A ? word / 2 : word % (WORDS / 2)); }
     };
 
+    // Where the words of a 16-bit unit are, each a pair along K: the lane's first, and how far each is from that.
+    template <bool IS_A>
+    struct Pair {
+        static constexpr bool SHARES_EIGHTS = true;
+        TILE_DEVICE static u32 own_line(u32 lane) { return lane / 4; }
+        TILE_DEVICE static u32 own_depth(u32 lane) { return lane % 4 * 2; }
+        TILE_DEVICE static constexpr int lines_on(int word) { return Word<IS_A, 4>::position(word); }
+        TILE_DEVICE static constexpr int depth_on(int word) { return Word<IS_A, 4>::depth(word) / 2; }
+    };
+
     // Loads the unit that starts `position` after the warp's `first`, and `depth` bytes into the tile at `tile`.
     template <class Tile, bool IS_A, int WORDS>
     TILE_DEVICE static void load(Registers<WORDS>& unit, u32 tile, u32 lane, u32 first, u32 position, u32 depth) {

@@ -33,37 +33,6 @@ enum class Order {
     GATHERED,
 };
 
-// The matrix's line for one of a tile's. This only moves bits, so it can be applied to a thread's line and to a pass's apart.
-template <Order ORDER>
-TILE_DEVICE constexpr int line_of(int line) {
-    return ORDER == Order::INTERLEAVED ? (line & ~14) | (line & 6) << 1 | (line >> 2 & 2) : line;
-}
-
-// How a block's threads divide `PARTS` tiles, end to end at `BASE` of each stage, into pieces of `CHUNK` bytes.
-template <class Config, class Tile_, int PARTS_, u32 BASE_, int CHUNK_>
-struct Pieces {
-    using Tile = Tile_;
-    static constexpr int PARTS = PARTS_, CHUNK = CHUNK_;
-    static constexpr u32 BASE = BASE_;
-    static constexpr int ACROSS = Tile::PANEL / CHUNK, DOWN = Config::THREADS / ACROSS;
-    static constexpr int PASSES = (Tile::LINES + DOWN - 1) / DOWN, COUNT = PARTS * Tile::PANELS * PASSES;
-
-    // Where this thread's first piece is.
-    const u32 line = thread_index() / ACROSS, byte = thread_index() % ACROSS * CHUNK;
-
-    // The part that its `n`th is in, and how far that is from the first.
-    TILE_DEVICE static constexpr int part_of(int n) { return n / PASSES / Tile::PANELS; }
-    TILE_DEVICE static constexpr int lines_on(int n) { return n % PASSES * DOWN; }
-    TILE_DEVICE static constexpr int bytes_on(int n) { return n / PASSES % Tile::PANELS * Tile::PANEL; }
-
-    TILE_DEVICE bool is_in_tile(int n) const { return lines_on(n) + DOWN <= Tile::LINES || lines_on(n) + line < Tile::LINES; }
-
-    TILE_DEVICE u32 destination(u32 stage, int n) const {
-        const u32 panel = BASE + n / PASSES * Tile::LINES * Tile::PANEL;
-        return stage + panel + Tile::moved(Tile::offset(line, byte), Tile::offset(lines_on(n), 0));
-    }
-};
-
 // A copy of one word that is aligned only to its elements, which wait in a register each.
 template <int SIZE>
 struct ElementCopy {
@@ -87,16 +56,21 @@ struct ChunkCopy : Vendor::template Copy<SIZE, BYTES, RAGGED> {};
 template <class Vendor, int SIZE, bool RAGGED>
 struct ChunkCopy<true, Vendor, SIZE, 4, RAGGED> : ElementCopy<SIZE> {};
 
-// One thread's share of the copies of an operand's tiles. What lies outside the matrix arrives as zeros. Unless `RAGGED`,
-// a chunk that starts inside it can be read whole. Lines start at multiples of `ALIGNMENT` bytes.
-template <class Config, class Tile, int PARTS, u32 BASE, bool RAGGED, int ALIGNMENT, Order ORDER,
-          int CHUNK = ALIGNMENT < 4 ? 4 : ALIGNMENT < Tile::CHUNK ? ALIGNMENT : Tile::CHUNK>
-struct Loader : Pieces<Config, Tile, PARTS, BASE, CHUNK> {
-    using Own = Pieces<Config, Tile, PARTS, BASE, CHUNK>;
-    using Own::byte, Own::line, Own::is_in_tile, Own::destination;
-    static constexpr bool GATHERS = ORDER == Order::GATHERED, BY_ELEMENT = ALIGNMENT < 4;
-    static constexpr int DOWN = Own::DOWN, PASSES = Own::PASSES, COUNT = Own::COUNT;
+// One thread's share of the copies that put `PARTS` tiles, end to end, at `BASE` of each stage. What lies outside the
+// matrix arrives as zeros. Unless `RAGGED`, a chunk that starts inside it can be read whole. Lines start at multiples
+// of `ALIGNMENT` bytes.
+template <class Config, class Tile_, int PARTS_, u32 BASE_, bool RAGGED, int ALIGNMENT, Order ORDER>
+struct Loader {
+    using Tile = Tile_;
+    static constexpr int PARTS = PARTS_;
+    static constexpr u32 BASE = BASE_;
+    static constexpr bool GATHERS = ORDER == Order::GATHERED, COMPUTED = false;
+    static constexpr bool BY_ELEMENT = ALIGNMENT < 4;
+    static constexpr int CHUNK = BY_ELEMENT ? 4 : ALIGNMENT < Tile::CHUNK ? ALIGNMENT : Tile::CHUNK;
+    static constexpr int ACROSS = Tile::PANEL / CHUNK, DOWN = Config::THREADS / ACROSS;
+    static constexpr int PASSES = (Tile::LINES + DOWN - 1) / DOWN, COUNT = PARTS * Tile::PANELS * PASSES;
 
+    const u32 line = thread_index() / ACROSS, byte = thread_index() % ACROSS * CHUNK;
     const u8* next[PARTS];
     i64 strides[PARTS];
     int positions;
@@ -108,7 +82,7 @@ struct Loader : Pieces<Config, Tile, PARTS, BASE, CHUNK> {
         : positions(smaller<i64>(extent - first, Tile::EXTENT)) {
         TILE_UNROLL for (int part = 0; part < PARTS; ++part) {
             strides[part] = parts[part].stride;
-            const i64 skipped = first * (Tile::K_MAJOR ? strides[part] : Tile::SIZE) + line_of<ORDER>(line) * strides[part];
+            const i64 skipped = first * (Tile::K_MAJOR ? strides[part] : Tile::SIZE) + origin(line) * strides[part];
             next[part] = static_cast<const u8*>(parts[part].start) + (GATHERS ? 0 : skipped) + byte;
         }
     }
@@ -127,11 +101,12 @@ struct Loader : Pieces<Config, Tile, PARTS, BASE, CHUNK> {
     TILE_DEVICE void start(u32 stage, int depth, int share, int shares) {
         constexpr int PACKING = Config::DEPTH / Tile::DEPTH;
         const int stored = (depth + PACKING - 1) / PACKING;
-        const int lines = (Tile::K_MAJOR ? positions : stored) - line_of<ORDER>(line),
+        const int lines = (Tile::K_MAJOR ? positions : stored) - origin(line),
                   bytes = (Tile::K_MAJOR ? stored : positions) * Tile::SIZE - byte;
         TILE_UNROLL for (int n = 0; n < COUNT; ++n) {
             if (n * shares / COUNT != share || !is_in_tile(n)) continue;
-            const int part = Own::part_of(n), down = line_of<ORDER>(Own::lines_on(n)), along = Own::bytes_on(n);
+            const int part = n / PASSES / Tile::PANELS, down = origin(n % PASSES * DOWN),
+                      along = n / PASSES % Tile::PANELS * Tile::PANEL;
             const bool absent = down >= lines || along >= bytes || (GATHERS && picked[n % PASSES] < 0);
             const int inside = absent ? 0 : RAGGED ? smaller(bytes - along, CHUNK) : CHUNK;
             copies[n].start(destination(stage, n),
@@ -151,6 +126,21 @@ struct Loader : Pieces<Config, Tile, PARTS, BASE, CHUNK> {
     TILE_DEVICE Loader& skip(i64 depth) {
         TILE_UNROLL for (int part = 0; part < PARTS; ++part) next[part] += depth * (Tile::K_MAJOR ? Tile::SIZE : strides[part]);
         return *this;
+    }
+
+private:
+    // This only moves bits, so it can be applied to a thread's line and to a pass's apart.
+    TILE_DEVICE static constexpr int origin(int line) {
+        return ORDER == Order::INTERLEAVED ? (line & ~14) | (line & 6) << 1 | (line >> 2 & 2) : line;
+    }
+
+    TILE_DEVICE bool is_in_tile(int n) const {
+        return (n % PASSES + 1) * DOWN <= Tile::LINES || n % PASSES * DOWN + line < Tile::LINES;
+    }
+
+    TILE_DEVICE u32 destination(u32 stage, int n) const {
+        const u32 panel = BASE + n / PASSES * Tile::LINES * Tile::PANEL;
+        return stage + panel + Tile::moved(Tile::offset(line, byte), Tile::offset(n % PASSES * DOWN, 0));
     }
 };
 

@@ -12,15 +12,6 @@ struct ComputingStages {
     using Product = typename Consumer::Product;
     static constexpr int BANDS = Product::BANDS, CHUNK = A::CHUNK, CHUNKS = Config::DEPTH / CHUNK;
 
-    struct StagedPoint {
-        const Consumer& block;
-        i64 line, depth;
-        bool has_line;
-        // Where the stage's windows start. The point's place among them is the thread's own, plus a constant.
-        u32 stage, own_line, own_depth;
-        int lines_on, depth_on;
-    };
-
     Consumer& consumer;
 
     template <class Mma, class Meanwhile>
@@ -68,17 +59,11 @@ private:
     template <bool MASKS>
     TILE_DEVICE void compute(const typename A::Formulas& formulas, u32 (&words)[CHUNK / 4], u32 k, int band, int first) const {
         const auto& args = consumer.args;
-        const u32 own_line = consumer.warp_offset() + consumer.lane / 4, own_depth = consumer.lane % 4 * 2;
-        const i32 first_line = Config::SWAPPED ? consumer.own_column() : consumer.work.row(), lines = Config::SWAPPED ? args.columns : args.rows;
+        const u32 first_line = Config::SWAPPED ? consumer.own_column() : consumer.work.row(), lines = Config::SWAPPED ? args.columns : args.rows;
+        const StagedPairs<Consumer, true> pairs{consumer, {{first_line, k * Config::DEPTH}, {lines, u32(args.depth)}}, Consumer::RingA::offset(consumer.stage.index),
+                                                consumer.warp_offset() + consumer.lane / 4, consumer.lane % 4 * 2};
         TILE_UNROLL for (int n = 0; n < CHUNK / 4; ++n) {
-            const int lines_on = band % Product::PART_BANDS * 64 + n % 2 * 8, depth_on = first + n / 2 * 8;
-            const i32 line = first_line + own_line + lines_on;
-            const auto point = [&](int odd) {
-                return StagedPoint{consumer, smaller(line, lines - 1), k * Config::DEPTH | depth_on | own_depth | odd, line < lines,
-                                   Consumer::RingA::offset(consumer.stage.index), own_line, own_depth, lines_on, depth_on + odd};
-            };
-            words[n] = formulas.pair(band / Product::PART_BANDS, point(0), point(1));
-            if constexpr (MASKS) words[n] = pair_inside(words[n], i32(args.depth) - i32(k * Config::DEPTH + own_depth) - depth_on);
+            words[n] = pairs.template compute<MASKS>(formulas, band / Product::PART_BANDS, band % Product::PART_BANDS * 64 + n % 2 * 8, first + n / 2 * 8);
         }
     }
 };

@@ -117,7 +117,7 @@ struct Producer {
 
     TILE_DEVICE void copy_windows(const Work<Config>& work, u32 tile, u32 k) const {
         Config::with_copies(args, work, Left::COMPUTED ? work.row() : work.column(Config::run(args), tile), k * DEPTH, [&](auto... copies) {
-            (copies.begin(), ...);
+            (copies.start(), ...);
             stage.wait_until_empty();
             (copies.finish(Left::COMPUTED ? Shared::LeftRing::offset(stage.index) : Shared::RightRing::offset(stage.index)), ...);
         });

@@ -77,6 +77,7 @@ const HEADERS: &[(&str, &str)] = headers![
     "staging/vector.cuh",
     "tiling.h",
     "vector.h",
+    "window.h",
 ];
 
 /// The text of `paths` and of all that they include, each once and after what it needs.

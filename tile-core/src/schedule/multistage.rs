@@ -36,6 +36,8 @@ pub struct Schedule {
     pub warps: [u32; 2],
     /// Whether each stage has sums of its own, which any block scales multiply on their way into the total.
     pub scaled: bool,
+    /// If an operand is computed in registers: its axis, and the bytes of a stage that hold what it is computed from.
+    pub computed: Option<(usize, u32)>,
 }
 
 impl Schedule {
@@ -74,16 +76,25 @@ impl Schedule {
         (self.instruction.sum().bytes() as u32 / 4) << self.scaled as u32
     }
 
-    /// The bytes in a stage of A, of B, and of the metadata of a sparse A.
+    /// The bytes over a stage of A, of B, and of the metadata of a sparse A.
     pub const fn operand_bytes(&self) -> [u32; 3] {
         let (a, b) = (self.tile[self.a_axis()] * self.depth, self.tile[1 - self.a_axis()] * self.depth);
         let size = self.element_bytes();
         if self.instruction.family.is_sparse() { [a * size / 2, b * size, a / 8] } else { [a * size, b * size, 0] }
     }
 
+    /// What a stage holds for each of those.
+    pub const fn stored_bytes(&self) -> [u32; 3] {
+        let mut stored = self.operand_bytes();
+        if let Some((axis, bytes)) = self.computed {
+            stored[(axis != self.a_axis()) as usize] = bytes;
+        }
+        stored
+    }
+
     /// The shared memory of one stage.
     pub const fn stage_bytes(&self) -> u32 {
-        let [a, b, metadata] = self.operand_bytes();
+        let [a, b, metadata] = self.stored_bytes();
         (a + b + metadata).next_multiple_of(STAGE_ALIGNMENT)
     }
 
@@ -214,6 +225,7 @@ const fn check_with(pipeline: &Pipeline, selection: Selection, target: Target) -
         depth: 0,
         stages,
         scaled: false,
+        computed: None,
         warps: [1; 2],
     };
     schedule.depth = schedule.slice();

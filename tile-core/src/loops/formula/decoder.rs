@@ -73,9 +73,8 @@ impl<'a> Decoder<'a> {
         needed
     }
 
-    /// The issue slots of one element, if a thread has `share` of each run of K and finds the loads that are `staged` in
-    /// shared memory.
-    pub fn slots(&self, share: f64, staged: impl Fn(&Access) -> bool) -> f64 {
+    /// The issue slots of one element, if four lanes divide each run of K and find the loads that are `staged` in shared memory.
+    pub fn slots(&self, staged: impl Fn(&Access) -> bool) -> f64 {
         let (formula, spans, needed) = (self.formula, self.over_depth.spans(), self.needed_by(&self.roots()));
         let is_loaded = formula.computed_from(|id| matches!(formula[id].op, ValueOp::Load(_)));
         let slots = |id: ValueId| {
@@ -95,7 +94,7 @@ impl<'a> Decoder<'a> {
                 _ => issue_slots(&formula[id]),
             };
             match spans[id.0].columns {
-                Grain::Run(run) => each / (run as f64 * share).max(run.min(2) as f64),
+                Grain::Run(run) => each / (run as f64 / 4.0).max(run.min(2) as f64),
                 Grain::Whole => 0.0,
             }
         };

@@ -14,6 +14,8 @@ mod codes;
 mod decoder;
 mod paired;
 pub mod source;
+mod windows;
 
-pub use decoder::{Decoder, describe};
+pub use decoder::describe;
 pub use paired::Entries;
+pub use windows::{ComputedTile, Formulas, Window, without_steps};

@@ -2,26 +2,44 @@
 
 use super::decoder::Decoder;
 use super::paired::{Byte, Level, Paired};
+use super::windows::{ComputedTile, Window};
 use crate::element::ElementType::{F32, I8, U8};
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::address::{self, all};
 use crate::epilogue::{pass_extent, pure_expression};
-use crate::program::{Access, Coordinate, Source, ValueId, ValueOp};
+use crate::program::{Access, Coordinate, Grain, Source, ValueId, ValueOp};
 use crate::scalar::ScalarOp;
 
-/// The expression for a load of one of a side's operands, if the main loop has staged it.
-pub type Staged<'a> = &'a dyn Fn(usize, &Access) -> Option<String>;
+/// A run that no operand is longer than.
+const WHOLE: usize = 1 << 31;
 
-/// Defines `Formulas` for the first `parts` products' operands on one side. If it `has_table`, `Table` is defined.
-pub fn define(
-    side: usize,
-    parts: usize,
-    staged: Staged,
-    has_table: bool,
-    builder: &mut KernelBuilder,
-    code: &mut Code,
-) {
-    builder.include("formula.h");
+/// The expression for a load of one of a side's operands, if the main loop has staged it.
+type Staged<'a> = &'a dyn Fn(usize, &Access) -> Option<String>;
+
+/// The type and the fields of a `WindowSource` of `device/window.h`.
+pub fn window_source(tile: &ComputedTile, number: usize, side: usize, builder: &mut KernelBuilder) -> [String; 2] {
+    let (window, sources) = (&tile.windows[number], [[Source::Row, Source::Column][side], Source::Depth]);
+    let access = window.access(builder.class(), side);
+    let [line_stride, depth_stride] = sources.map(|source| address::stride_along(access, source, builder));
+    let fields = format!("{{{}, {line_stride}, {depth_stride}}}", address::batch_pointer(access, builder));
+    [format!("WindowSource<Window{number}, {}>", window.width), fields]
+}
+
+/// Defines a type for each window, and `Formulas`, for the `parts` of one side. Any `Table` must be defined already.
+pub fn define(tile: &ComputedTile, side: usize, parts: u32, builder: &mut KernelBuilder, code: &mut Code) {
+    let (class, parts, has_table) = (builder.class(), parts as usize, tile.table.is_some());
+    for (number, window) in tile.windows.iter().enumerate() {
+        let &Window { extents: [lines, depth], element_bytes, k_major, offset, .. } = window;
+        let shared = format!("SharedTile<{element_bytes}, {lines}, {depth}, {}, {k_major}>", window.panel_bytes());
+        let [line_run, depth_run] = window.runs.map(|run| if let Grain::Run(run) = run { run } else { WHOLE });
+        let element = window.access(class, side).element;
+        emit!(code, "using Window{number} = Window<{element}, {shared}, {line_run}u, {depth_run}u, {offset}>;");
+    }
+    let staged: Staged = &|part, access| {
+        let number =
+            tile.windows.iter().position(|window| window.part == part && window.access(class, side) == access)?;
+        Some(format!("Window{number}::read(at)"))
+    };
     builder.pass_size("depth", |call| call.program().accumulators[0].products[0].depth);
     let (mut members, mut tables, mut methods, mut cases) = Default::default();
     for (part, formula) in builder.class().formulas_of(side).take(parts).enumerate() {
@@ -146,7 +164,7 @@ impl Writer<'_, '_> {
             ValueOp::Load(load) => (self.staged)(self.part, load).unwrap_or_else(|| self.load(load)),
             &ValueOp::CheckedIndex { index, extent, parameter } => {
                 let (extent, fault) = (pass_extent(extent, self.builder), self.builder.pass_fault(parameter));
-                format!("checked_index({}, {extent}, at.has_line && at.depth < args.depth, {fault})", name(index))
+                format!("checked_index({}, {extent}, at.is_inside, {fault})", name(index))
             }
             _ => pure_expression(formula, id, name, self.builder),
         }
@@ -156,6 +174,7 @@ impl Writer<'_, '_> {
     fn load(&mut self, load: &Access) -> String {
         let guard = |at: &Coordinate| match at.source {
             Source::Depth => Some(format!("i64(u64(at.depth) / {0} * {0}) < args.depth", at.run())),
+            Source::Group => Some("block.group() >= 0".into()),
             _ => at.value().map(|value| format!("{} >= 0", name(value))),
         };
         let guards: Vec<_> = load.terms.iter().filter_map(|term| guard(&term.coordinate)).collect();

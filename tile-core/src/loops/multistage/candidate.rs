@@ -5,7 +5,7 @@ use super::operands::{Operands, WORD_BYTES};
 use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
 use crate::loops::epilogue_cost::EpilogueCost;
-use crate::loops::formula::Decoder;
+use crate::loops::formula::{ComputedTile, Formulas};
 use crate::loops::interface::Request;
 use crate::loops::scales;
 use crate::loops::split_k::Splits;
@@ -32,6 +32,7 @@ const ENOUGH_BLOCKS: u32 = 4;
 pub struct Candidate {
     pub schedule: Schedule,
     pub layout: Layout,
+    pub computed: Option<ComputedTile>,
     /// The shared memory through which reductions are combined.
     pub exchange_bytes: u32,
     /// The blocks that fit on one SM.
@@ -74,12 +75,14 @@ pub struct Setting {
     pub card: Card,
 }
 
-/// The side whose operands are computed, and what an element of them takes.
+/// The side whose operands are computed.
 #[derive(Clone, Copy)]
 pub struct Computed {
     pub side: usize,
-    pub slots: f64,
+    /// For each element.
     pub loaded_bytes: f64,
+    /// A power of two that divides K.
+    pub depth_unit: usize,
 }
 
 impl Setting {
@@ -88,15 +91,10 @@ impl Setting {
         let (alignments, epilogue) = (operands.alignments(), EpilogueCost::of(program));
         let computed = program.computed_side().zip(program.formulas().next()).map(|(side, formula)| Computed {
             side,
-            slots: Decoder::new(formula, false).slots(1.0, |_| false),
+            depth_unit: request.bounds.depth_unit,
             loaded_bytes: formula.loaded_bytes(),
         });
         Self { choice, operands, alignments, computed, epilogue, splits, card }
-    }
-
-    /// The elements of a stage that a thread computes.
-    pub fn computed_elements(&self, schedule: &Schedule) -> u32 {
-        self.computed.map_or(0, |computed| (schedule.tile[computed.side] * schedule.depth).div_ceil(schedule.threads()))
     }
 
     /// The copies of less than a vector that a thread makes for each side of a stage.
@@ -115,6 +113,7 @@ impl Setting {
 pub struct Search<'a> {
     pub request: &'a Request<'a>,
     pub setting: &'a Setting,
+    pub formulas: Option<Formulas<'a>>,
 }
 
 impl Search<'_> {
@@ -126,10 +125,20 @@ impl Search<'_> {
         let limit = self.request.card.limits.shared_bytes;
         for &instruction in self.setting.choice.instructions.iter().rev() {
             for tile in self.tiles(instruction) {
-                let outline =
-                    Schedule { instruction, swapped, tile, parts, depth: 0, stages: 0, warps: [1; 2], scaled };
+                let outline = Schedule {
+                    instruction,
+                    swapped,
+                    tile,
+                    parts,
+                    depth: 0,
+                    stages: 0,
+                    warps: [1; 2],
+                    scaled,
+                    computed: None,
+                };
                 let (variants, mut candidates) = (self.variants(outline), Vec::new());
-                violation = violation.or(variants[0].with_most_warps().check(limit).err());
+                let Some(least) = variants.first() else { continue };
+                violation = violation.or(least.with_most_warps().check(limit).err());
                 for warps in self.warps(outline) {
                     let all = variants.iter().map(|&variant| Schedule { warps, ..variant });
                     let valid: Vec<_> = all.filter(|schedule| schedule.check(limit).is_ok()).collect();
@@ -164,6 +173,8 @@ impl Search<'_> {
         let deepest = if self.converts_fp8() { deepest.min(64) } else { deepest };
         let depths = match self.request.pipeline.tile {
             Some([.., depth]) => vec![depth],
+            // Packed weights need deep stages to fill a sector.
+            None if self.formulas.is_some() => vec![deepest / 2, deepest],
             // Narrow copies cost as much beyond the end of K as within it, and only a deep stage keeps enough in flight.
             None if self.setting.alignments != [VECTOR_BYTES; 2] => {
                 (outline.slice().ilog2()..=deepest.ilog2()).map(|bits| 1 << bits).collect()
@@ -183,7 +194,20 @@ impl Search<'_> {
         depths
             .into_iter()
             .flat_map(|depth| stages.clone().map(move |stages| Schedule { depth, stages, ..outline }))
+            .filter_map(|schedule| {
+                let Some(Computed { side, .. }) = self.setting.computed else { return Some(schedule) };
+                Some(Schedule { computed: Some((side, self.computed_tile(&schedule)?.bytes)), ..schedule })
+            })
             .collect()
+    }
+
+    /// The windows of a computed operand, if the stage is one that they can divide.
+    fn computed_tile(&self, schedule: &Schedule) -> Option<ComputedTile> {
+        let side = self.setting.computed?.side;
+        let stage = [schedule.tile[side] / schedule.parts[side], schedule.depth];
+        let is_valid = stage.iter().all(|&extent| extent.is_power_of_two() && extent <= MAX_EXTENT)
+            && schedule.depth >= schedule.slice();
+        self.formulas.as_ref().filter(|_| is_valid).map(|formulas| formulas.tile(stage))
     }
 
     /// The ways to divide a tile among four or eight warps, or among as many as a small tile has work for.
@@ -215,20 +239,21 @@ impl Search<'_> {
             phases.fragment_registers() + phases.coarse_registers() + moved * step(&layout).iter().product::<u32>();
 
         let candidate = |&schedule: &Schedule| {
-            let registers = BOOKKEEPING_REGISTERS
-                + epilogue.max(main_loop_registers(&schedule) + self.narrow_registers(&schedule) + running);
-            let spills = registers > THREAD_REGISTERS;
-            let mut candidate =
-                Candidate { schedule, layout: layout.clone(), exchange_bytes, resident_blocks: 1, spills };
+            let computed = self.computed_tile(&schedule);
+            let computing = computed.as_ref().map_or(0, |tile| computing_registers(&schedule, tile));
+            let summing = main_loop_registers(&schedule) + self.narrow_registers(&schedule) + computing;
+            let registers = BOOKKEEPING_REGISTERS + epilogue.max(summing + running);
+            let (layout, spills) = (layout.clone(), registers > THREAD_REGISTERS);
+            let mut candidate = Candidate { schedule, layout, computed, exchange_bytes, resident_blocks: 1, spills };
             candidate.resident_blocks = self.resident_blocks(&candidate, registers);
             candidate
         };
         Some(schedules.iter().map(candidate).collect())
     }
 
-    /// The registers that hold narrow copies' elements, or else their offsets; and computed ones, with what they need.
+    /// The registers that hold narrow copies' elements, or else their offsets.
     fn narrow_registers(&self, schedule: &Schedule) -> u32 {
-        self.setting.narrow_copies(schedule).iter().sum::<u32>() * 3 / 2 + self.setting.computed_elements(schedule) * 2
+        self.setting.narrow_copies(schedule).iter().sum::<u32>() * 3 / 2
     }
 
     fn converts_fp8(&self) -> bool {
@@ -264,6 +289,14 @@ fn main_loop_registers(schedule: &Schedule) -> u32 {
     let staged = if family.is_amd() { schedule.stage_bytes() / 4 / schedule.threads() } else { 0 };
     // A slice's registers are free again part of the way through the next one's loads.
     schedule.accumulator_registers() + slice_bytes(schedule) / 4 / family.lanes() * 2 + staged
+}
+
+/// The registers that hold what a slice is computed from, and the copies of windows with their addresses.
+fn computing_registers(schedule: &Schedule, tile: &ComputedTile) -> u32 {
+    let Some((axis, _)) = schedule.computed else { return 0 };
+    let units = schedule.tile[axis] / schedule.warps[axis] / schedule.unit();
+    let copies: u32 = tile.windows.iter().map(|window| 6 + window.words(schedule.threads())).sum();
+    copies + units * (4 + 4 * tile.windows.len() as u32)
 }
 
 /// The bytes that one warp reads from shared memory for a slice.

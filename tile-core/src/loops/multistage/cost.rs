@@ -27,6 +27,8 @@ coefficients! {
     /// The issue slots of a copy, with its address and its bounds: asynchronous, and through a register.
     AsyncCopy = 11.9,
     RegisterCopy = 10.6,
+    /// What each of a formula's issue slots comes to.
+    ComputedSlot = 1.3,
     /// The slots that setting up each of a stage's copies takes.
     CopySetup = 3.42,
     /// The share of the hidden work that still delays a stage, with several warps on a scheduler and with one.
@@ -101,8 +103,16 @@ fn wave_cycles(setting: &Setting, candidate: &Candidate, sizes: &Sizes, work: &W
     let l2 = blocks * lines * held_depth * f64::from(schedule.element_bytes()) * c[L2Byte];
     let copy =
         |side: usize| narrow[side] * c[if setting.alignments[side] >= WORD_BYTES { AsyncCopy } else { RegisterCopy }];
-    let computing =
-        f64::from(setting.computed_elements(schedule)) * setting.computed.map_or(0.0, |computed| computed.slots);
+    // Each warp computes all of the lines that it multiplies.
+    let computing = schedule.computed.zip(candidate.computed.as_ref()).map_or(0.0, |((axis, _), tile)| {
+        let elements = f64::from(schedule.tile[axis] / schedule.warps[axis]) * depth
+            / f64::from(schedule.instruction.family.lanes());
+        let copies = tile
+            .windows
+            .iter()
+            .map(|window| window.words(schedule.threads()).div_ceil((window.width * window.element_bytes).div_ceil(4)));
+        elements * tile.slots * c[ComputedSlot] + f64::from(copies.sum::<u32>()) * c[AsyncCopy]
+    });
     let (copying, latency) = (slot * (copy(0) + copy(1) + computing), c[LoadLatency] / f64::from(schedule.stages - 1));
     let exposed = c[if blocks * warps > SCHEDULERS { Exposed } else { ExposedAlone }];
     let stage = slowest(&[tensor + copying, shared, l2, latency]) + exposed * (shared + l2 + copying) + c[Barrier];

@@ -8,6 +8,7 @@ pub(super) mod source;
 
 use std::sync::Arc;
 
+use super::formula::Formulas;
 use super::grid::Grid;
 use super::interface::{Offer, Request, Rewrite, Variant, Works};
 use super::model::Model;
@@ -23,6 +24,8 @@ use crate::target::{Instruction, Selection};
 use candidate::{Candidate, Search, Setting};
 use operands::Operands;
 
+/// The places of a computed operand are counted in 32 bits.
+const LONGEST_COMPUTED: usize = 1 << 30;
 const UNALIGNED: &str = "wide loads need an operand's address and strides to be multiples of 16 bytes";
 
 pub fn offer(request: &Request) -> Result<Offer, PlanError> {
@@ -31,6 +34,10 @@ pub fn offer(request: &Request) -> Result<Offer, PlanError> {
     let reads_in_place = card.features.warpgroup_mma;
     if reads_in_place && !request.could_skip_copy() || !instruction::accepts(program, &card, &pipeline) {
         pipeline.mma.map(|selection| instruction::check_pinned(selection, program, &card)).transpose()?;
+        return Ok(Offer::Declined);
+    }
+    let longest = program.domain.rows.max(program.domain.columns).max(program.accumulators[0].depth());
+    if program.computed_side().is_some() && longest > LONGEST_COMPUTED {
         return Ok(Offer::Declined);
     }
     let mut choice = match instruction::choose(request)? {
@@ -42,7 +49,8 @@ pub fn offer(request: &Request) -> Result<Offer, PlanError> {
         Err(_) if reads_in_place => return Ok(Offer::Declined),
         Err(operand) => return Ok(Offer::After(Rewrite::repack(program, operand, UNALIGNED))),
     };
-    choice.interleaves &= operands.segments.iter().all(|segment| segment.sides[1].k_major);
+    choice.interleaves &=
+        operands.segments.iter().all(|segment| segment.sides[1].k_major) && program.computed_side() != Some(1);
     if reads_in_place {
         // Adjacent lanes should store adjacent columns: one each if the operands are swapped, else two, or four interleaved.
         let outputs = program.stores.iter().map(|store| &store.access).filter(|access| access.depends_on(Source::Row));
@@ -51,7 +59,9 @@ pub fn offer(request: &Request) -> Result<Offer, PlanError> {
     }
 
     let setting = Arc::new(Setting::new(request, choice, operands));
-    let tiles = match (Search { request, setting: &setting }).candidates() {
+    let formulas =
+        program.computed_side().map(|side| Formulas::new(program, side, request.segments.parts()[side], false));
+    let tiles = match (Search { request, setting: &setting, formulas }).candidates() {
         Ok(tiles) => tiles,
         Err(_) if reads_in_place => return Ok(Offer::Declined),
         Err(Some(violation)) if pipeline.tile.is_some() || !reductions.holds_rows => return Err(violation.into()),

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::computed::{ComputedTile, Formulas};
 use super::operands::Operands;
 use super::staging::Staging;
+use super::windows::{self, COPYING_WARPS};
 use crate::epilogue::{Along, Phases};
 use crate::layout::{Digits, Holder, Layout};
 use crate::loops::epilogue_cost::EpilogueCost;
+use crate::loops::formula::{ComputedTile, Formulas};
 use crate::loops::interface::{Bounds, Request};
 use crate::loops::reductions::Reductions;
 use crate::loops::split_k::Splits;
@@ -24,8 +25,6 @@ const LEAST_SPARE_REGISTERS: u32 = 32;
 const ENOUGH_STAGE_BYTES: u32 = 200 << 10;
 /// The instructions beyond which an epilogue takes too long to compile unrolled.
 const LONG_EPILOGUE: f64 = 900.0;
-/// The producer's warps that take turns to copy what TMA cannot.
-pub const COPYING_WARPS: u32 = 3;
 const CLUSTERS: [[u32; 2]; 6] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4]];
 
 /// A valid tile, with all that follows from it.
@@ -120,7 +119,7 @@ impl Search {
     pub fn candidates(&self) -> Result<Vec<Candidate>, Option<Violation>> {
         let (mut candidates, mut violation, mut unsupported) = (Vec::new(), None, false);
         let formulas =
-            self.operands.computed.map(|side| Formulas::new(&self.program, side, self.operands.parts()[side]));
+            self.operands.computed.map(|side| Formulas::new(&self.program, side, self.operands.parts()[side], true));
         for schedule in self.schedules()? {
             match self.candidate(schedule, formulas.as_ref()) {
                 Ok(Some(candidate)) => candidates.push(candidate),
@@ -237,7 +236,7 @@ impl Search {
 
         schedule.stages = self.pipeline.stages.unwrap_or(candidate.schedule.stages.max(2));
         schedule.check(candidate.fixed_bytes(), self.card.limits.shared_bytes)?;
-        let copies = computed.as_ref().is_some_and(ComputedTile::copies);
+        let copies = computed.as_ref().is_some_and(|tile| windows::copy_rounds(tile) > 0);
         require!(
             !copies || schedule.stages >= COPYING_WARPS,
             Stages,
@@ -256,7 +255,7 @@ impl Search {
             Consumers,
             "only cooperating consumers compute an operand"
         );
-        Ok(formulas.tile([lines, self.operands.stage_depth()]))
+        Ok(windows::tile(&self.program, usize::from(schedule.swapped), formulas, [lines, self.operands.stage_depth()]))
     }
 
     /// The clusters for tiles of `columns`. Where rows must be held whole, all have the same blocks across.

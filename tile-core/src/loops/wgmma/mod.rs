@@ -1,7 +1,6 @@
 //! Hopper's main loop, on TMA and wgmma.
 
 mod candidate;
-mod computed;
 mod cost;
 pub(super) mod operands;
 mod scheduler;
@@ -9,6 +8,7 @@ mod skew;
 pub(super) mod source;
 pub(super) mod staging;
 pub(super) mod tensor_map;
+mod windows;
 
 use std::sync::Arc;
 

@@ -2,7 +2,7 @@
 
 mod scales;
 
-use super::candidate::{Candidate, Computed, Setting};
+use super::candidate::{Candidate, Setting};
 use super::operands::Side;
 use crate::emit::{Call, Code, Geometry, KernelBuilder, Template, emit};
 use crate::epilogue::{self, Phases, address};
@@ -45,9 +45,9 @@ fn define_config(
 ) {
     let (schedule, mut code) = (&candidate.schedule, Code::default());
     let vendor = define_instruction(schedule.instruction, schedule.unit(), schedule.slice(), builder);
-    if let Some(Computed { side, .. }) = setting.computed {
+    if let Some(((side, _), tile)) = schedule.computed.zip(candidate.computed.as_ref()) {
         builder.include("mainloop/multistage_computed.h");
-        formula::source::define(side, schedule.parts[side] as usize, &|_, _| None, false, builder, &mut code);
+        formula::source::define(tile, side, schedule.parts[side], builder, &mut code);
     }
     emit!(
         code,
@@ -89,7 +89,7 @@ fn define_config(
             depth = format!("block.group() < 0 ? 0 : {depth}");
         }
         let (sides, gathered) = (&setting.operands.segments[position].sides, product.gathered.as_ref());
-        let loaders = loaders(segment, sides, gathered, &skipped, setting, schedule, builder);
+        let loaders = loaders(segment, sides, gathered, [&skipped, &depth], setting, candidate, builder);
         emit!(code, "block.accumulate(product, {skipped}, {depth},\n{});", loaders.join(",\n"));
     }
     emit!(code, "}}\n}};\n");
@@ -128,17 +128,17 @@ pub fn define_instruction(instruction: Instruction, unit: u32, slice: u32, build
     }
 }
 
-/// The expressions for the loaders of A, of B, and of the metadata of a sparse A, once they have `skipped` some of K.
+/// The expressions for the loaders of A, of B, and of the metadata of a sparse A, which skip and sum so much of K.
 fn loaders(
     segment: &Segment,
     sides: &[Side; 2],
     gathered: Option<&RowIndex>,
-    skipped: &str,
+    [skipped, summed]: [&str; 2],
     setting: &Setting,
-    schedule: &Schedule,
+    candidate: &Candidate,
     builder: &mut KernelBuilder,
 ) -> Vec<String> {
-    let (program, choice) = (builder.class(), &setting.choice);
+    let (program, choice, schedule) = (builder.class(), &setting.choice, &candidate.schedule);
     let ends = [if program.groups.is_some() { "block.row_end()" } else { "args.rows" }, "args.columns"];
     let (a, depth, size) = (schedule.a_axis(), schedule.depth, schedule.element_bytes());
     let is_sparse = schedule.instruction.family.is_sparse();
@@ -167,10 +167,23 @@ fn loaders(
             None => "PLAIN",
         };
         let own = base;
-        base += schedule.operand_bytes()[number];
-        if setting.computed.is_some_and(|computed| computed.side == axis) {
-            let type_name = format!("ComputedLoader<Config, {tile}, {parts}, {own}, Order::{order}, Formulas, Block>");
-            return format!("{type_name}{{{{args, block.lane}}, block, block.{along}(), args.{along}s, {skipped}}}");
+        base += schedule.stored_bytes()[number];
+        if let Some((computed, tile)) =
+            setting.computed.filter(|computed| computed.side == axis).zip(candidate.computed.as_ref())
+        {
+            let (mut types, mut fields) = (String::new(), String::new());
+            for [type_name, own] in
+                (0..tile.windows.len()).map(|number| formula::source::window_source(tile, number, axis, builder))
+            {
+                (types, fields) = (format!("{types}, {type_name}"), format!("{fields}, {own}"));
+            }
+            let place = format!(
+                "{{{{u32(block.{along}()), u32({skipped})}}, {{u32(args.{along}s), u32({skipped} + ({summed}))}}}}"
+            );
+            let ragged = computed.depth_unit < depth as usize;
+            return format!(
+                "ComputedLoader<Config, Formulas, {parts}, {own}, {ragged}, Block{types}>({{args, block.lane}}, block, {place}{fields})"
+            );
         }
 
         let lines = segment.operands[axis].iter().map(|&access| {

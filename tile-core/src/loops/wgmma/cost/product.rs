@@ -3,9 +3,8 @@
 use super::coefficients::Coefficient::*;
 use crate::emit::Work;
 use crate::loops::model::slowest;
-use crate::loops::wgmma::candidate::COPYING_WARPS;
-use crate::loops::wgmma::computed::ComputedTile;
 use crate::loops::wgmma::scheduler::Scheduler;
+use crate::loops::wgmma::windows::{COPYING_WARPS, copy_rounds};
 use crate::schedule::Consumers;
 use crate::schedule::hopper::WGMMA_ROWS;
 
@@ -77,7 +76,7 @@ impl Scheduler<'_> {
 
     /// The share of a load's latency that falls to each stage in flight.
     fn awaited_load(&self) -> f64 {
-        let rounds = self.candidate.computed.as_ref().map_or(0, ComputedTile::copy_rounds);
+        let rounds = self.candidate.computed.as_ref().map_or(0, copy_rounds);
         let copying = self.c[LoadLatency] * f64::from(rounds) / f64::from(COPYING_WARPS);
         copying.max(self.c[LoadLatency] / f64::from(self.candidate.schedule.stages - 1))
     }

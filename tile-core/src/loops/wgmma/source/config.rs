@@ -4,10 +4,11 @@ use super::instruction::Instruction;
 use super::{caching, computed, indirect, maps};
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::Coverage;
+use crate::loops::formula::{self, Window};
 use crate::loops::segments::Segments;
 use crate::loops::wgmma::candidate::Wgmma;
-use crate::loops::wgmma::computed::Window;
 use crate::loops::wgmma::skew;
+use crate::loops::wgmma::windows::copy_rounds;
 use crate::schedule::Consumers;
 use crate::schedule::hopper::BARRIER_BYTES;
 
@@ -28,7 +29,8 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
         if let Some(entries) = tile.table {
             computed::define_table(entries, schedule.shared_bytes(candidate.epilogue_bytes()), builder, &mut code);
         }
-        computed::define_formulas(tile, side, operands.parts()[side], builder, &mut code);
+        builder.include("mainloop/wgmma_computed.cuh");
+        formula::source::define(tile, side, operands.parts()[side], builder, &mut code);
         builder.pass_count("whole_depth_tiles", move |call| operands.stages(call.program().accumulators[0].depth()));
     }
     emit!(code, "struct Config {{\nusing Instruction = Product;\nusing Accumulator = {};", operands.sum);
@@ -36,7 +38,7 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
     for (position, (name, side)) in ["Left", "Right"].into_iter().zip(&operands.sides).enumerate() {
         let (parts, extent, side_box) = (operands.parts()[position], candidate.extents[position], boxes[position]);
         if let Some((_, tile)) = computed.filter(|&(side, _)| side == position) {
-            let arriving: u32 = tile.windows.iter().filter(|window| window.copied.is_none()).map(Window::bytes).sum();
+            let arriving: u32 = tile.windows.iter().filter(|window| window.has_boxes).map(Window::bytes).sum();
             let (chunk, is_ragged) = (schedule.chunk(), search.bounds.depth_unit < operands.stage_depth() as usize);
             let bytes = format!("{} / {1}, {arriving} / {1}", tile.bytes, operands.panels);
             emit!(code, "using {name} = ComputedTile<Formulas, {parts}, {extent}, {chunk}, {is_ragged}, {bytes}>;");
@@ -77,7 +79,7 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
         ("SHORT_OF_REGISTERS", candidate.clears),
         ("GROUPED", search.program.groups.is_some()),
         ("GATHERS", operands.gathers),
-        ("COPIES", computed.is_some_and(|(_, tile)| tile.copies())),
+        ("COPIES", computed.is_some_and(|(_, tile)| copy_rounds(tile) > 0)),
         ("PREFETCHES", prefetches),
         ("SPLITS", splits),
         ("WALKS", walks),
@@ -118,7 +120,7 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
     }
     code.close(1);
 
-    if let Some((side, tile)) = computed.filter(|(_, tile)| tile.copies()) {
+    if let Some((side, tile)) = computed.filter(|(_, tile)| copy_rounds(tile) > 0) {
         computed::define_copies(tile, side, builder, &mut code);
     }
     indirect::define(variant, builder, &mut code);

@@ -1,14 +1,12 @@
-//! What Hopper's loop stages for an operand that it computes: a *window* of each tensor that the formulas load.
+//! What a main loop stages for an operand that it computes: a *window* of each tensor that the formulas load.
 
-use super::tensor_map::MappedTensor;
-use crate::loops::formula::{Decoder, Entries};
+use super::decoder::Decoder;
+use super::paired::Entries;
 use crate::program::{Access, Coordinate, Grain, Program, Source, Step, VECTOR_BYTES};
 
 /// The widest swizzle, and the bytes after which its pattern repeats.
 const PANEL_BYTES: u32 = 128;
 const PATTERN_BYTES: u32 = 8 * PANEL_BYTES;
-/// The words that a lane of a copying warp loads before it stores any; `BATCH_WORDS` of `device/pipeline/window.cuh`.
-const BATCH_WORDS: u32 = 8;
 
 /// The operands of one side, for one shape of stage.
 #[derive(Clone, Debug)]
@@ -41,16 +39,19 @@ pub struct Window {
     pub extents: [u32; 2],
     pub element_bytes: u32,
     pub k_major: bool,
-    /// The elements of one load, if warps copy it because TMA cannot.
-    pub copied: Option<u32>,
+    /// The elements of its widest load.
+    pub width: u32,
+    /// Whether it is whole swizzle patterns of aligned vectors, as TMA's boxes are.
+    pub has_boxes: bool,
     pub offset: u32,
 }
 
 impl<'a> Formulas<'a> {
-    pub fn new(program: &'a Program, side: usize, parts: u32) -> Self {
+    /// For a main loop that has `room` for a table of pairs, or not.
+    pub fn new(program: &'a Program, side: usize, parts: u32, room: bool) -> Self {
         let decoders =
             |room| program.formulas_of(side).take(parts as usize).map(move |formula| Decoder::new(formula, room));
-        let shared: Vec<_> = decoders(true).collect();
+        let shared: Vec<_> = decoders(room).collect();
         let agree = shared.iter().all(|decoder| decoder.pair_entries() == shared[0].pair_entries());
         Self { program, side, decoders: if agree { shared } else { decoders(false).collect() } }
     }
@@ -64,8 +65,7 @@ impl<'a> Formulas<'a> {
             let windows =
                 formula.loads().enumerate().filter_map(|(load, access)| Some(Window { part, load, ..window(access)? }));
             tile.windows.extend(windows);
-            // Four lanes divide each run of K.
-            tile.slots += decoder.slots(0.25, |access| window(access).is_some()) / self.decoders.len() as f64;
+            tile.slots += decoder.slots(|access| window(access).is_some()) / self.decoders.len() as f64;
         }
         // The largest come first, so that each starts at a multiple of its size, or of a pattern.
         tile.windows.sort_by_key(|window| std::cmp::Reverse(window.bytes()));
@@ -82,19 +82,6 @@ impl ComputedTile {
     /// The shared memory of the table: a word for each byte, in each bank.
     pub fn table_bytes(&self) -> u32 {
         self.table.map_or(0, |_| 256 * PANEL_BYTES)
-    }
-
-    pub fn copies(&self) -> bool {
-        self.windows.iter().any(|window| window.copied.is_some())
-    }
-
-    /// The loads that a copying warp waits for in turn, for one stage.
-    pub fn copy_rounds(&self) -> u32 {
-        let rounds = |window: &Window| {
-            let vector = window.copied? * window.element_bytes;
-            Some((window.bytes() / vector * vector.div_ceil(4)).div_ceil(32 * BATCH_WORDS) - 1)
-        };
-        self.windows.iter().filter_map(rounds).reduce(|a, b| a + b).map_or(0, |later| later + 1)
     }
 }
 
@@ -123,15 +110,23 @@ impl Window {
         let (lines, plain) = ([Source::Row, Source::Column][side], without_steps(load));
         let k_major = plain.stride(Source::Depth) == 1 || plain.stride(lines) != 1;
         let (extents, element_bytes) = ([extent(0)?, extent(1)?], load.element.bytes() as u32);
-        let mut window = Self { part: 0, load: 0, runs, extents, element_bytes, k_major, copied: None, offset: 0 };
+        let ([inner, outer], along) =
+            if k_major { ([extents[1], extents[0]], Source::Depth) } else { (extents, lines) };
+        let width = plain.vector_width(along).filter(|_| k_major || !starts_anywhere).unwrap_or(1).min(inner);
+        let has_boxes = width * element_bytes == VECTOR_BYTES as u32 && outer >= 8;
+        Some(Self { part: 0, load: 0, runs, extents, element_bytes, k_major, width, has_boxes, offset: 0 })
+    }
 
-        let ([inner, outer], is_in_step) = (window.oriented(extents), k_major || !starts_anywhere);
-        let has_whole_patterns = inner * element_bytes >= VECTOR_BYTES as u32 && outer >= 8;
-        if !(is_in_step && has_whole_patterns && window.mapped(program, load, side, [2, 2]).is_some()) {
-            let width = plain.vector_width(window.oriented([lines, Source::Depth])[0]).filter(|_| is_in_step);
-            window.copied = Some(width.unwrap_or(1).min(inner));
-        }
-        Some(window)
+    /// Its load, in the class that it was made for or in a program of that class.
+    pub fn access<'a>(&self, program: &'a Program, side: usize) -> &'a Access {
+        let formula = program.formulas_of(side).nth(self.part);
+        formula.and_then(|formula| formula.loads().nth(self.load)).expect("the window was made for this class")
+    }
+
+    /// The words of the pieces that each of so many threads copies.
+    pub fn words(&self, threads: u32) -> u32 {
+        let piece = self.width * self.element_bytes;
+        (self.bytes() / piece).div_ceil(threads) * piece.div_ceil(4)
     }
 
     /// Turns what belongs to the lines and to K into what belongs to the inner dimension and to the outer.
@@ -147,24 +142,10 @@ impl Window {
     pub fn panel_bytes(&self) -> u32 {
         (self.oriented(self.extents)[0] * self.element_bytes).min(PANEL_BYTES)
     }
-
-    /// Its tensor as TMA sees it, given its extents along the lines and along K.
-    pub fn mapped(
-        &self,
-        program: &Program,
-        load: &Access,
-        side: usize,
-        [lines, depth]: [usize; 2],
-    ) -> Option<MappedTensor> {
-        let [inner, outer] = self.oriented([([Source::Row, Source::Column][side], lines), (Source::Depth, depth)]);
-        let mut mapped = MappedTensor::of_operand(program, &without_steps(load), inner, outer)?;
-        mapped.map.rounds_to_tf32 = false;
-        Some(mapped)
-    }
 }
 
 /// A load addressed by its tensor's own positions.
-fn without_steps(load: &Access) -> Access {
+pub fn without_steps(load: &Access) -> Access {
     let mut plain = load.clone();
     plain.terms.iter_mut().for_each(|term| term.coordinate.steps.clear());
     plain
