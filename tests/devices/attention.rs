@@ -143,8 +143,8 @@ fn a_maximum_may_come_in_any_block_and_equal_rows_stay_equal(device: &Device) ->
         Tolerance::ulp(f16::TYPE).plus(4e-3),
         "the means",
     );
-    for own in 0..slopes.len() {
-        assert_eq!(found.values[own * SIZE], found.values[(16 + 8 * own) * SIZE], "the slope {}", slopes[own]);
+    for (own, &slope) in slopes.iter().enumerate() {
+        assert_eq!(found.values[own * SIZE], found.values[(16 + 8 * own) * SIZE], "the slope {}", slope);
     }
     Ok(())
 }
