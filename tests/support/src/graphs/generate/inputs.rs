@@ -101,7 +101,10 @@ impl Generator {
         }
         let placement = Placement { offset, padding, transposed: self.chance(0.2), repeated };
         let name = format!("p{}", self.case.inputs.len());
-        self.case.inputs.push((values.map(|value| Number::from_f64(element, value).to_f64()), placement));
+        // A sparse tensor keeps the sign of a zero only where it has room to store that zero.
+        let unsigned_zero = if role == Role::Sparse { 0.0 } else { -0.0 };
+        let values = values.map(|value| Number::from_f64(element, value).to_f64() + unsigned_zero);
+        self.case.inputs.push((values, placement));
         self.case.graph.parameters.push(Parameter { name, role, element, shape });
         self.case.inputs.len() - 1
     }
