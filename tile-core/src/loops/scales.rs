@@ -2,22 +2,16 @@
 
 use crate::program::{Access, Grain, Program, Source};
 
-/// The positions along `source` that share a scale.
-pub fn run(scales: &Access, source: Source) -> Grain {
-    let terms = scales.terms.iter().filter(|term| term.coordinate.source == source);
-    terms.map(|term| Grain::Run(term.coordinate.run())).fold(Grain::Whole, Grain::join)
-}
-
 /// Whether all of each aligned run of `length` positions along `source` share a scale.
 pub fn is_constant_over(scales: &Access, source: Source, length: u32) -> bool {
     let tile = Grain::Run(length as usize);
-    run(scales, source).join(tile) == tile
+    scales.grain(source).join(tile) == tile
 }
 
 /// The deepest stage, as a power of two up to `most`, within which no scale changes.
 pub fn constant_depth(program: &Program, most: u32) -> u32 {
     let scales = program.products().flat_map(|product| product.scales.iter().flatten());
-    let shared = scales.map(|scales| run(scales, Source::Depth)).fold(Grain::Run(most as usize), Grain::join);
+    let shared = scales.map(|scales| scales.grain(Source::Depth)).fold(Grain::Run(most as usize), Grain::join);
     let Grain::Run(depth) = shared else { unreachable!("runs join to a run") };
     depth as u32
 }

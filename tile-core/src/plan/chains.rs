@@ -126,7 +126,6 @@ impl Selector<'_> {
             });
             self.launch(both, template, merging)?;
         }
-        let mut kernels = self.launches[first..].iter().filter_map(|launch| launch.kernel.as_ref());
-        Ok(kernels.all(|kernel| kernel.argument_bytes <= MAX_ARGUMENT_BYTES))
+        Ok(self.argument_bytes(first) <= MAX_ARGUMENT_BYTES)
     }
 }

@@ -48,8 +48,7 @@ impl Selector<'_> {
         let Some(way) = way else { return self.plan_all(vec![program]).map(|()| true) };
         let first = self.launches.len();
         let remaining = self.launch_choice(&program, way)?;
-        let mut kernels = self.launches[first..].iter().filter_map(|launch| launch.kernel.as_ref());
-        let fits = kernels.all(|kernel| kernel.argument_bytes <= MAX_ARGUMENT_BYTES);
+        let fits = self.argument_bytes(first) <= MAX_ARGUMENT_BYTES;
         self.plan_all(remaining).map(|()| fits)
     }
 

@@ -98,8 +98,7 @@ impl Selector<'_> {
             return program.in_pieces(MAX_WEIGHT, self.workspace);
         }
         let remaining = self.plan(&program)?;
-        let kernels = self.launches[launches..].iter().filter_map(|launch| launch.kernel.as_ref());
-        let bytes = kernels.map(|kernel| kernel.argument_bytes).max().unwrap_or(0);
+        let bytes = self.argument_bytes(launches);
         if bytes <= MAX_ARGUMENT_BYTES {
             return Ok(remaining);
         } else if weight <= Program::LEAST_PIECE_WEIGHT {
@@ -113,6 +112,12 @@ impl Selector<'_> {
         self.launches.truncate(launches);
         // Some arguments are the launch's own, so a part needs more than its share of the bytes.
         program.in_pieces(weight * (MAX_ARGUMENT_BYTES * 7 / 8) / bytes, self.workspace)
+    }
+
+    /// The most that one launch takes, from the `first` on.
+    pub(super) fn argument_bytes(&self, first: usize) -> usize {
+        let kernels = self.launches[first..].iter().filter_map(|launch| launch.kernel.as_ref());
+        kernels.map(|kernel| kernel.argument_bytes).max().unwrap_or(0)
     }
 
     fn plan(&mut self, program: &Program) -> Remaining {

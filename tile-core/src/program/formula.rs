@@ -45,7 +45,10 @@ impl Formula {
     /// The bytes that it loads for each element, if each is loaded once.
     pub(crate) fn loaded_bytes(&self) -> f64 {
         let share = |grain| if let Grain::Run(run) = grain { 1.0 / run as f64 } else { 0.0 };
-        let bytes = |load: &Access| load.element.bytes() as f64 * share(load.line_grain()) * share(load.depth_grain());
+        let bytes = |load: &Access| {
+            let [lines, depth] = load.operand_grains().map(share);
+            load.element.bytes() as f64 * lines * depth
+        };
         self.0.loads().map(bytes).sum()
     }
 
@@ -68,30 +71,20 @@ impl std::ops::Deref for Formula {
 }
 
 impl Access {
-    /// The runs of lines over which a formula's load does not change, but for the values that it is addressed by.
-    pub(crate) fn line_grain(&self) -> Grain {
-        self.grain(|source| matches!(source, Source::Row | Source::Column))
-    }
-
-    /// The same along K.
-    pub(crate) fn depth_grain(&self) -> Grain {
-        self.grain(|source| source == Source::Depth)
+    /// The runs of a formula's lines, and of K, over which one of its loads does not change.
+    pub(crate) fn operand_grains(&self) -> [Grain; 2] {
+        [self.grain(Source::Row).join(self.grain(Source::Column)), self.grain(Source::Depth)]
     }
 
     /// Whether neighbours along K are neighbours in memory.
     pub(crate) fn is_along_depth(&self) -> bool {
         self.terms.iter().any(|term| term.coordinate.source == Source::Depth && term.stride == 1)
     }
-
-    fn grain(&self, is_along: impl Fn(Source) -> bool) -> Grain {
-        let along = self.terms.iter().map(|term| &term.coordinate).filter(|at| is_along(at.source));
-        along.map(|at| Grain::Run(at.run())).fold(Grain::Whole, Grain::join)
-    }
 }
 
 impl Product {
     /// The left operand (0) or the right (1).
-    pub(crate) fn operand(&self, side: usize) -> &Access {
+    pub fn operand(&self, side: usize) -> &Access {
         [&self.left, &self.right][side]
     }
 }

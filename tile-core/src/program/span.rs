@@ -89,6 +89,12 @@ impl Coordinate {
 }
 
 impl Access {
+    /// The runs along `source` over which this address does not change, but for the values that it is addressed by.
+    pub(crate) fn grain(&self, source: Source) -> Grain {
+        let terms = self.terms.iter().filter(|term| term.coordinate.source == source);
+        terms.map(|term| Grain::Run(term.coordinate.run())).fold(Grain::Whole, Grain::join)
+    }
+
     /// Where this address does not change, given the spans of the program's values.
     pub fn span(&self, spans: &[Span]) -> Span {
         self.terms.iter().map(|term| term.coordinate.span(spans)).fold(Span::UNIFORM, Span::join)

@@ -1,5 +1,7 @@
 //! Walks over the parts of a program.
 
+use smallvec::SmallVec;
+
 use super::{Access, Buffer, Coordinate, Product, Program, Reduce, Source, Store, Value, ValueId, ValueOp};
 
 impl Product {
@@ -54,11 +56,20 @@ impl Program {
 
     /// For each value, whether it is one of `roots` or goes into one.
     pub fn needed_by(&self, roots: impl IntoIterator<Item = ValueId>) -> Vec<bool> {
+        self.needed_through(roots, |id| self[id].op.operands())
+    }
+
+    /// The same, if each value is computed from the earlier ones that `operands` names.
+    pub(crate) fn needed_through(
+        &self,
+        roots: impl IntoIterator<Item = ValueId>,
+        operands: impl Fn(ValueId) -> SmallVec<[ValueId; 4]>,
+    ) -> Vec<bool> {
         let mut needed = vec![false; self.values.len()];
         roots.into_iter().for_each(|root| needed[root.0] = true);
         for id in self.ids().rev() {
             if needed[id.0] {
-                self[id].op.operands().into_iter().for_each(|operand| needed[operand.0] = true);
+                operands(id).into_iter().for_each(|operand| needed[operand.0] = true);
             }
         }
         needed

@@ -86,10 +86,10 @@ impl Multiplier {
     /// # Safety
     /// As for [`multiply`](Self::multiply).
     unsafe fn panel(&self, slab: &Slab, side: usize, element: ElementType, faults: &mut BTreeSet<usize>) -> Matrix {
-        let (lines, own) = (slab.lines(side), slab.access(side).element);
+        let (lines, own) = (slab.lines(side), slab.product.operand(side).element);
         let (original, size) = (slab.operand(side, lines.start), [lines.len(), slab.depths.len()]);
         let gathered = slab.product.gathered.as_ref().filter(|_| side == 0);
-        let computed = self.computed.iter().find(|(access, _)| access == slab.access(side));
+        let computed = self.computed.iter().find(|(access, _)| access == slab.product.operand(side));
         let across = if element.is_float() {
             gathered.is_none() && computed.is_none() && original.strides[0] < original.strides[1]
         } else {
@@ -134,10 +134,6 @@ impl Multiplier {
 impl Slab<'_> {
     const SOURCES: [Source; 2] = [Source::Row, Source::Column];
 
-    fn access(&self, side: usize) -> &Access {
-        [&self.product.left, &self.product.right][side]
-    }
-
     /// The block's rows or columns.
     fn lines(&self, side: usize) -> Range<usize> {
         [&self.block.points.rows, &self.block.points.columns][side].clone()
@@ -145,7 +141,7 @@ impl Slab<'_> {
 
     /// An operand from this line on, with K along its rows.
     fn operand(&self, side: usize, line: usize) -> Matrix {
-        let (access, source) = (self.access(side), Self::SOURCES[side]);
+        let (access, source) = (self.product.operand(side), Self::SOURCES[side]);
         let start = self.block.operand_address(access, source, line, self.depths.start);
         Matrix { start, strides: [access.stride(source), access.stride(Source::Depth)] }
     }

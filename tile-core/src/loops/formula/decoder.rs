@@ -1,5 +1,7 @@
 //! Which shortcuts one formula takes, and what an element then costs.
 
+use smallvec::smallvec;
+
 use super::codes::{Codes, Field};
 use super::paired::{Entries, Level, Paired};
 use crate::element::ElementType;
@@ -16,6 +18,8 @@ pub struct Decoder<'a> {
     pub(super) formula: &'a Formula,
     /// The same values, whose spans then tell how they change along K.
     over_depth: Program,
+    /// For each value, whether a load goes into it.
+    is_loaded: Vec<bool>,
     pub(super) paired: Option<Paired>,
     /// For each value that is looked up in a table, the code that picks its entry.
     pub(super) tables: Vec<Option<Field>>,
@@ -37,6 +41,7 @@ impl<'a> Decoder<'a> {
             paired: Paired::of(formula, &codes, room),
             tables: formula.ids().map(table).collect(),
             over_depth,
+            is_loaded,
         }
     }
 
@@ -61,34 +66,22 @@ impl<'a> Decoder<'a> {
 
     /// For each value, whether `roots` need it, given that a table needs only its code.
     pub(super) fn needed_by(&self, roots: &[ValueId]) -> Vec<bool> {
-        let mut needed = vec![false; self.formula.values.len()];
-        roots.iter().for_each(|root| needed[root.0] = true);
-        for id in self.formula.ids().rev() {
-            match self.tables[id.0] {
-                _ if !needed[id.0] => {}
-                Some(code) => needed[code.unmasked.0] = true,
-                None => self.formula[id].op.operands().iter().for_each(|operand| needed[operand.0] = true),
-            }
-        }
-        needed
+        self.formula.needed_through(roots.iter().copied(), |id| match self.tables[id.0] {
+            Some(code) => smallvec![code.unmasked],
+            None => self.formula[id].op.operands(),
+        })
     }
 
     /// The issue slots of one element, if four lanes divide each run of K and find the loads that are `staged` in shared memory.
     pub fn slots(&self, staged: impl Fn(&Access) -> bool) -> f64 {
         let (formula, spans, needed) = (self.formula, self.over_depth.spans(), self.needed_by(&self.roots()));
-        let is_loaded = formula.computed_from(|id| matches!(formula[id].op, ValueOp::Load(_)));
         let slots = |id: ValueId| {
             let each = match &formula[id].op {
                 _ if self.tables[id.0].is_some() => 2.0,
+                ValueOp::Load(load) if !staged(load) => DIRECT_LOAD_SLOTS,
                 // Words that lie along K arrive four at a time.
-                ValueOp::Load(load) if staged(load) => {
-                    if load.is_along_depth() {
-                        0.25
-                    } else {
-                        1.0
-                    }
-                }
-                ValueOp::Load(_) => DIRECT_LOAD_SLOTS,
+                ValueOp::Load(load) if load.is_along_depth() => 0.25,
+                ValueOp::Load(_) => 1.0,
                 ValueOp::CheckedIndex { .. } => 4.0,
                 ValueOp::Map(ScalarOp::Cast, ..) if formula[id].element.is_integer() => 0.0,
                 _ => issue_slots(&formula[id]),
@@ -99,7 +92,7 @@ impl<'a> Decoder<'a> {
             }
         };
         // What follows from positions alone is the same in every stage, or nearly.
-        let computed: f64 = formula.ids().filter(|id| needed[id.0] && is_loaded[id.0]).map(slots).sum();
+        let computed: f64 = formula.ids().filter(|id| needed[id.0] && self.is_loaded[id.0]).map(slots).sum();
         let last_cast = if formula[self.unrounded()].element.bytes() == 1 { 2.0 } else { 0.5 };
         computed + self.paired.as_ref().map_or(last_cast, Paired::slots)
     }

@@ -41,10 +41,9 @@ impl Paired {
         };
         let &[unrounded] = pattern.operands(formula.result(), ScalarOp::Cast)? else { return None };
         let factors = pattern.operands(unrounded, ScalarOp::Mul).filter(|_| formula[unrounded].element == F32);
-        let orders = factors.into_iter().flat_map(|factors| [[factors[0], factors[1]], [factors[1], factors[0]]]);
+        let mut orders = factors.into_iter().flat_map(|factors| [[factors[0], factors[1]], [factors[1], factors[0]]]);
         orders
-            .filter_map(|[level, scale]| paired(level, Some(pattern.narrow(scale)?)))
-            .next()
+            .find_map(|[level, scale]| paired(level, Some(pattern.narrow(scale)?)))
             .or_else(|| paired(unrounded, None))
     }
 

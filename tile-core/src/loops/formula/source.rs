@@ -1,5 +1,7 @@
 //! Writes `Formulas`, through which a main loop computes the operands of one side; see `device/formula.h`.
 
+use smallvec::SmallVec;
+
 use super::decoder::Decoder;
 use super::paired::{Byte, Level, Paired};
 use super::windows::{ComputedTile, Window};
@@ -90,12 +92,8 @@ impl Writer<'_, '_> {
         for table in formula.ids().filter(|id| used[id.0]) {
             let Some(field) = self.decoder.tables[table.0] else { continue };
             emit!(members, "{} {};", formula[table].element, self.table(table));
-            let mut needed = vec![false; formula.values.len()];
-            needed[table.0] = true;
-            for id in formula.ids().rev().filter(|&id| id != field.masked) {
-                let is_needed = needed[id.0];
-                formula[id].op.operands().iter().for_each(|operand| needed[operand.0] |= is_needed);
-            }
+            let operands = |id: ValueId| if id == field.masked { SmallVec::new() } else { formula[id].op.operands() };
+            let needed = formula.needed_through([table], operands);
             emit!(code, "{{");
             for id in formula.ids().filter(|id| needed[id.0]) {
                 let value = if id == field.masked { format!("lane & {}", field.mask) } else { self.expression(id) };

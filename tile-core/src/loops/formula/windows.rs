@@ -93,7 +93,7 @@ impl Window {
             Source::Batch(_) | Source::Group => at.steps.is_empty(),
             _ => at.steps.iter().all(|step| matches!(step, Step::Divide(_))),
         };
-        let runs = [load.line_grain(), load.depth_grain()];
+        let runs = load.operand_grains();
         let extent = |axis: usize| match (runs[axis], stage[axis] as usize) {
             (Grain::Run(run), whole) if whole.is_multiple_of(run) => Some((whole / run) as u32),
             (Grain::Run(run), whole) => (run.is_multiple_of(whole) && run <= i32::MAX as usize).then_some(1),
@@ -123,10 +123,14 @@ impl Window {
         formula.and_then(|formula| formula.loads().nth(self.load)).expect("the window was made for this class")
     }
 
-    /// The words of the pieces that each of so many threads copies.
+    /// The pieces, each one widest load, that each of so many threads copies.
+    pub fn pieces(&self, threads: u32) -> u32 {
+        (self.bytes() / (self.width * self.element_bytes)).div_ceil(threads)
+    }
+
+    /// The words that hold those.
     pub fn words(&self, threads: u32) -> u32 {
-        let piece = self.width * self.element_bytes;
-        (self.bytes() / piece).div_ceil(threads) * piece.div_ceil(4)
+        self.pieces(threads) * (self.width * self.element_bytes).div_ceil(4)
     }
 
     /// Turns what belongs to the lines and to K into what belongs to the inner dimension and to the outer.

@@ -107,10 +107,7 @@ fn wave_cycles(setting: &Setting, candidate: &Candidate, sizes: &Sizes, work: &W
     let computing = schedule.computed.zip(candidate.computed.as_ref()).map_or(0.0, |((axis, _), tile)| {
         let elements = f64::from(schedule.tile[axis] / schedule.warps[axis]) * depth
             / f64::from(schedule.instruction.family.lanes());
-        let copies = tile
-            .windows
-            .iter()
-            .map(|window| window.words(schedule.threads()).div_ceil((window.width * window.element_bytes).div_ceil(4)));
+        let copies = tile.windows.iter().map(|window| window.pieces(schedule.threads()));
         elements * tile.slots * c[ComputedSlot] + f64::from(copies.sum::<u32>()) * c[AsyncCopy]
     });
     let (copying, latency) = (slot * (copy(0) + copy(1) + computing), c[LoadLatency] / f64::from(schedule.stages - 1));

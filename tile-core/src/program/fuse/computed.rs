@@ -90,8 +90,11 @@ impl Finder<'_> {
                 && !product.operand(1 - side).is_sparse()
                 && !product.is_scaled()
                 && (side == 1 || product.gathered.is_none());
+            if !is_suited {
+                return None;
+            }
             let reads = operands().filter(|other| other.buffer == operand.buffer).count();
-            let copy = self.lone_copy(operand.buffer, reads, last, &[reader]).filter(|_| is_suited)?;
+            let copy = self.lone_copy(operand.buffer, reads, last, &[reader])?;
             // A group with no rows is never computed, so its bad positions would go unreported.
             Formula::new(&copy, operand).filter(|formula| !is_grouped || !formula.checks_positions())
         });

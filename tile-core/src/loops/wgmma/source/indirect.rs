@@ -2,7 +2,6 @@
 
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::address;
-use crate::loops::scales::run;
 use crate::loops::wgmma::candidate::Wgmma;
 use crate::program::{Grain, Product, RowIndex, Source};
 use crate::schedule::hopper::STAGE_DEPTH_BYTES;
@@ -39,7 +38,7 @@ fn define_scales(variant: &Wgmma, products: &[&Product], builder: &mut KernelBui
         );
         for (part, product) in products.iter().take(search.operands.parts()[side] as usize).enumerate() {
             let Some(scales) = &product.scales[side] else { continue };
-            runs[side] = runs[side].join(run(scales, along));
+            runs[side] = runs[side].join(scales.grain(along));
             let last = builder.pass_count("last_stage", |call| {
                 (call.program().accumulators[0].products[0].depth - 1) / STAGE_DEPTH_BYTES as usize
             });
