@@ -12,6 +12,7 @@ device_tests![
     softmax_divided_after,
     softmax_by_its_logsumexp,
     softmax_down_the_columns,
+    a_key_that_outweighs_the_rest_gives_its_own_value,
     a_mask_that_is_added_hides_no_row,
     any_epilogue_follows_with_weights_either_way_round,
     an_input_that_is_updated_in_place_is_read_first,
@@ -92,6 +93,40 @@ fn softmax_by_its_logsumexp(device: &Device) -> Result<()> {
 
 fn softmax_down_the_columns(device: &Device) -> Result<()> {
     check_spelling::<3>(device)
+}
+
+fn a_key_that_outweighs_the_rest_gives_its_own_value(device: &Device) -> Result<()> {
+    // Keys are taken last to first, so the maximum must move for this one, or its weight would be rounded.
+    let (rows, keys, size) = (40, 400, 16);
+    let q = Array::from_fn([rows, size], |at| if at[1] == 0 { 1.0 + at[0] as f64 / 128.0 } else { 0.0 });
+    let score = |key: usize| {
+        if key == 5 {
+            7.5
+        } else if key == keys - 1 {
+            0.0
+        } else {
+            -30.0
+        }
+    };
+    let k = Array::from_fn([keys, size], |at| if at[1] == 0 { score(at[0]) } else { 0.0 });
+    let v = Array::from_fn([keys, size], |at| f64::from(at[0] == 5));
+    #[tile_kernel]
+    fn attend<L: Dim, S: Dim, D: Dim>(
+        q: In<bf16, (L, D)>,
+        k: In<bf16, (S, D)>,
+        v: In<bf16, (S, D)>,
+        y: Out<f32, (L, D)>,
+    ) {
+        #[pipeline(Sm90, splits = 1)]
+        y.store(mma(mma(q, k.t()).row_softmax().cast::<bf16>(), v));
+    }
+    let mut y = device.zeros([rows, size])?;
+    attend(device, &q.to_device(device)?, &k.to_device(device)?, &v.to_device(device)?, &mut y)?;
+    // The CPU keeps the written order, and so rounds the normalised weight.
+    let rounded = |weight: f64| if device.target() == Target::Cpu { bf16::from_f64(weight).to_f64() } else { weight };
+    let expected = softmax(&q.linear(&k)).0.map(rounded).linear(&v.t());
+    assert_close(&Array::read(&y)?, &expected, Tolerance::EXACT.plus(1e-4), "y");
+    Ok(())
 }
 
 fn a_mask_that_is_added_hides_no_row(device: &Device) -> Result<()> {

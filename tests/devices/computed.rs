@@ -12,6 +12,7 @@ device_tests![
     every_byte_converts_exactly,
     a_quantised_mlp_writes_no_weights_out,
     a_bad_index_in_a_formula_is_reported,
+    a_norm_before_narrow_products_needs_no_launch,
 ];
 device_tests![HardwareAndSm90 => any_stage_and_split_sums_every_group, an_operand_that_the_output_overwrites_is_read_first];
 
@@ -142,6 +143,52 @@ fn a_quantised_mlp_writes_no_weights_out(device: &Device) -> Result<()> {
     gated(device, &x.to_device(device)?, &gate?, &up?, &down?, &mut y)?;
     assert_close(&Array::read(&y)?, &expected, Tolerance::EXACT, "the MLP");
     assert_computed(gated::kernel()?.plan(device.target(), &[("M", rows), ("H", hidden), ("K", depth)])?);
+    Ok(())
+}
+
+fn a_norm_before_narrow_products_needs_no_launch(device: &Device) -> Result<()> {
+    // Past the end of K the terms of its sum are not zero.
+    #[tile_kernel]
+    fn normed<T: Float<Compute = f32>, B: Dim, M: Dim, N: Dim, K: Dim>(
+        x: In<T, (B, M, K)>,
+        gain: In<T, (K,)>,
+        gate: In<T, (N, K)>,
+        up: In<T, (N, K)>,
+        y: Out<f32, (B, M, N)>,
+        totals: Out<f32, (B, M, One)>,
+    ) {
+        let raised = x + 1.0;
+        let normalised = (raised * (raised * raised).row_mean().rsqrt() * gain).cast::<T>();
+        #[pipeline(Sm90, tile = (128, 128, 64))]
+        let sums = mma(normalised, gate.t()) - mma(normalised, up.t()).abs();
+        y.store(sums);
+        totals.store(sums.row_sum());
+    }
+    let (mut random, [batch, rows, lines, depth]) = (Random::new(6), [2, 131, 40, 72]);
+    // Each row has one size, a power of two, so the operand is exact wherever its rounding is.
+    let signs = random.integers([batch * rows, depth], 0..2).map(|bit| 2.0 * bit - 1.0);
+    let x = Array::from_fn([batch, rows, depth], |at| {
+        signs.at(&[at[0] * rows + at[1], at[2]]) * (1 << (at[1] % 5)) as f64 - 1.0
+    });
+    let (gain, [gate, up]) =
+        (random.integers([depth], -3..4), [(); 2].map(|()| random.integers([lines, depth], -3..4)));
+    let operand = Array::from_fn([batch * rows, depth], |at| signs.at(at) * gain.values[at[1]]);
+    let sums = operand.linear(&gate).zip(&operand.linear(&up), |gate, up| gate - up.abs());
+    let totals =
+        Array::new([batch, rows, 1], sums.values.chunks(lines).map(|row| row.iter().sum()).collect::<Vec<_>>());
+
+    let (mut y, mut on_totals) = (device.zeros([batch, rows, lines])?, device.zeros([batch, rows, 1])?);
+    let (x, gain, gate, up) =
+        (x.to_device(device)?, gain.to_device(device)?, gate.to_device(device)?, up.to_device(device)?);
+    normed::<bf16>(device, &x, &gain, &gate, &up, &mut y, &mut on_totals)?;
+    assert_close(&Array::read(&y)?, &Array::new([batch, rows, lines], sums.values), Tolerance::EXACT.plus(1e-3), "y");
+    assert_close(&Array::read(&on_totals)?, &totals, Tolerance::EXACT.plus(1e-2), "the totals");
+
+    let extents = [("B", batch), ("M", rows), ("N", lines), ("K", depth)];
+    let plan = normed::plan::<bf16>(Target::Sm90, &extents)?;
+    assert!(plan.to_string().contains("with sums along its rows"), "{plan}");
+    // Without its factor, an f16 operand could overflow.
+    assert!(!normed::plan::<f16>(Target::Sm90, &extents)?.to_string().contains("with sums along its rows"));
     Ok(())
 }
 

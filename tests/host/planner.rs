@@ -77,8 +77,15 @@ fn binaries(name: &str, target: Target) -> usize {
 }
 
 fn a_product_needs_twelve_binaries_for_any_rows() {
-    let hopper = ["gemm @x4096x4096", "gemm @x1001x777", "swiglu @x3072x576"].map(|name| (name, Target::Sm90));
-    for (name, target) in hopper.into_iter().chain([("gemm @x768x3072", Target::Sm80)]) {
+    let plain = ["gemm @x4096x4096", "gemm @x1001x777", "swiglu @x3072x576"];
+    let reducing = [
+        "cross_entropy @x32000x768",
+        "top_score @x2048x2048",
+        "dgelu_dbias @x3072x768",
+        "residual_layernorm @x768x768",
+    ];
+    let hopper = plain.into_iter().chain(reducing).map(|name| (name, Target::Sm90));
+    for (name, target) in hopper.chain([("gemm @x768x3072", Target::Sm80)]) {
         let count = binaries(name, target);
         assert!((2..=12).contains(&count), "{name} on {target:?} has {count}");
     }

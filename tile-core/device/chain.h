@@ -43,6 +43,11 @@ TILE_DEVICE i64 line_offset(const Arguments& args, const u32* batch, i32 key) {
 template <class Config, class Block>
 struct Feeding {
     static constexpr int ROWS = Config::HELD_ROWS, COLUMNS = SLAB_ROWS * Config::KEYS / Config::LANES / ROWS;
+    static constexpr bool IS_LAZY = Config::LAZY_TOTAL >= 0;
+    static constexpr int TOTAL = IS_LAZY ? Config::LAZY_TOTAL : 0;
+    // Only the maximum's own weight is exact in 16 bits. So a lazy softmax lets no other pass that is more than `GROWTH`
+    // times all the earlier ones together, and none that is near the end of `f16`'s range.
+    static constexpr f32 GROWTH = 3, HEAVIEST = 32768;
     using Feeder = typename Config::template Feeder<Block>;
     using QuickFeeder = typename Config::template QuickFeeder<Block>;
 
@@ -51,8 +56,8 @@ struct Feeding {
     struct Links {
         Scores& scores;
         i64 inputs[2];
-        f32 states[Config::STATES + 1][ROWS], operand[ROWS][COLUMNS], rescale[ROWS];
-        bool unsettled[ROWS] = {};
+        f32 states[Config::STATES + 1][ROWS], operand[ROWS][COLUMNS], rescale[ROWS], limit[ROWS];
+        bool unsettled[ROWS];
 
         TILE_DEVICE Scores& multiply() const { return scores; }
     };
@@ -69,13 +74,13 @@ struct Feeding {
     TILE_DEVICE void begin() {
         feeder.begin(feeder_values), quick.begin(quick_values);
         TILE_UNROLL for (int n = 0; n < ROWS * Config::STATES; ++n) states[n / ROWS][n % ROWS] = Config::initial_state(n / ROWS);
-        is_settled = !Config::IS_LAZY;
+        is_settled = !IS_LAZY;
     }
 
     // Fills `operand`, and calls `rescale(factors)` if the sums so far must shrink.
     template <class Scores, class Words, class Rescale>
     TILE_DEVICE void take(bool is_masked, Scores& scores, Words& operand, Rescale rescale) {
-        const bool is_done = is_settled && !is_masked && run<Config::IS_LAZY>(quick, quick_values, scores, operand, rescale);
+        const bool is_done = is_settled && !is_masked && run<IS_LAZY>(quick, quick_values, scores, operand, rescale);
         if (!is_done) run<false>(feeder, feeder_values, scores, operand, rescale);
     }
 
@@ -84,6 +89,7 @@ struct Feeding {
     TILE_DEVICE bool run(Body& body, typename Body::Item& values, Scores& scores, Words& operand, Rescale rescale) {
         Links<Scores> links{scores, {Block::keys(body.args), body.block.column() + body.thread_column}};
         copy_states(links.states, states);
+        TILE_UNROLL for (int i = 0; IS_LAZY && !GUESS && i < ROWS; ++i) links.limit[i] = limit(i);
         body.tile(values, links);
         // Scores lie just as the next instruction wants its operand: in pairs of keys, which alternate between rows.
         TILE_UNROLL for (int n = 0; n < ROWS * COLUMNS / 2; ++n) {
@@ -91,7 +97,8 @@ struct Feeding {
             // Rounding them only after the vote would take twice the registers.
             operand[n / 4][n % 4] = opaque(convert_pair<typename Config::Element>(pair[0], pair[1]));
         }
-        if constexpr (Config::IS_LAZY) is_settled = !any_lane(links.unsettled[0] | links.unsettled[ROWS - 1]);
+        if constexpr (GUESS) is_settled = are_within_limits(links.states[TOTAL]);
+        else if constexpr (IS_LAZY) is_settled = !any_lane(links.unsettled[0] | links.unsettled[ROWS - 1]);
         if (GUESS && !is_settled) return false;
         copy_states(states, links.states);
         if constexpr (Config::RESCALES && !GUESS) rescale(links.rescale);
@@ -103,10 +110,28 @@ struct Feeding {
         copy_states(results, states);
         TILE_UNROLL for (int n = 0; n < ROWS * Config::STATES; ++n) {
             f32& result = results[n / ROWS][n % ROWS];
-            TILE_UNROLL for (u32 bit = 1; bit < Config::LANES; bit *= 2) {
-                if (Config::is_sum(n / ROWS) && Config::ROW_LANES & bit) result += shuffle(result, feeder.block.lane ^ bit);
-            }
+            if (Config::is_sum(n / ROWS)) result = row_sum(result);
         }
+    }
+
+    // The largest weight for which a row keeps its maximum.
+    TILE_DEVICE f32 limit(int i) const { return math::min(GROWTH * math::max(row_sum(states[TOTAL][i]), 1.0f), HEAVIEST); }
+
+    // Whether no weight of a block passed its row's limit, given each lane's new total. What a lane has added bounds its
+    // weights, with a margin for rounding. Its own earlier total mostly settles that, with no shuffle.
+    TILE_DEVICE bool are_within_limits(const f32 (&totals)[ROWS]) const {
+        const auto is_plainly = [&](int i) { return totals[i] < math::min((1 + 0.9f * GROWTH) * states[TOTAL][i], 0.9f * HEAVIEST); };
+        const auto is_within = [&](int i) { return totals[i] - states[TOTAL][i] < 0.9f * limit(i); };
+        bool are_within = !any_lane(!(is_plainly(0) & is_plainly(ROWS - 1)));
+        if (!are_within) are_within = !any_lane(!(is_within(0) & is_within(ROWS - 1)));
+        return are_within;
+    }
+
+    TILE_DEVICE f32 row_sum(f32 value) const {
+        TILE_UNROLL for (u32 bit = 1; bit < Config::LANES; bit *= 2) {
+            if (Config::ROW_LANES & bit) value += shuffle(value, feeder.block.lane ^ bit);
+        }
+        return value;
     }
 
     TILE_DEVICE static void copy_states(auto& to, const auto& from) {

@@ -29,17 +29,28 @@ struct StagedPairs {
     const WindowPlace place;
     const u32 stage, own_line, own_depth;
 
-    // The pair that is so far from the thread's first. If it `MASKS`, it has zeros past the end of K.
+    // The point that is so far from the thread's first.
+    TILE_DEVICE StagedPoint<Block, SHARES> point(int lines_on, int depth_on) const {
+        const u32 line = place.first[0] + own_line + lines_on, depth = place.first[1] | (depth_on & ~1) | own_depth | (depth_on & 1);
+        return {block, smaller(line, place.end[0] - 1), depth, line < place.end[0] && depth < place.end[1], stage, own_line, own_depth, lines_on, depth_on};
+    }
+
+    // The pair that starts at such a point. If it `MASKS`, it has zeros past the end of K.
     template <bool MASKS, class Formulas>
     TILE_DEVICE u32 compute(const Formulas& formulas, int part, int lines_on, int depth_on) const {
-        const u32 line = place.first[0] + own_line + lines_on;
-        const auto point = [&](int odd) {
-            const u32 depth = place.first[1] | depth_on | own_depth | odd;
-            return StagedPoint<Block, SHARES>{block, smaller(line, place.end[0] - 1), depth, line < place.end[0] && depth < place.end[1],
-                                              stage, own_line, own_depth, lines_on, depth_on + odd};
-        };
-        const u32 pair = formulas.pair(part, point(0), point(1));
+        const u32 pair = formulas.pair(part, point(lines_on, depth_on), point(lines_on, depth_on + 1));
         return MASKS ? pair_inside(pair, i32(place.end[1] - place.first[1] - own_depth) - depth_on) : pair;
+    }
+
+    // What that pair adds to its row's `n`th sum.
+    template <bool MASKS, class Formulas>
+    TILE_DEVICE f32 terms(const Formulas& formulas, int n, int lines_on, int depth_on) const {
+        const auto term = [&](auto at) {
+            // Every lane computes it, since a formula may shuffle.
+            const f32 value = formulas.term(n, at);
+            return !MASKS || at.is_inside ? value : 0;
+        };
+        return term(point(lines_on, depth_on)) + term(point(lines_on, depth_on + 1));
     }
 };
 

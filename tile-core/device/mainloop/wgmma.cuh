@@ -1,5 +1,5 @@
 // The Hopper main loop: a persistent block of one producer warpgroup, which only loads operands, and two consumer
-// warpgroups, which multiply and run the epilogue.
+// warpgroups, which multiply and run the epilogue. Consumers that compute an operand may each have a helper.
 #pragma once
 #include "body.h"
 #include "mainloop/wgmma_consumer.cuh"
@@ -28,9 +28,13 @@ TILE_DEVICE void wgmma_main_loop(const Arguments& args) {
         else if (Config::COPIES && warp > 0) Producer<Config, Arguments>{args, false, warp}.run();
     } else {
         if constexpr (Config::SHIFTS_REGISTERS) take_registers<Config::CONSUMER_REGISTERS>();
-        Consumer<Config, Arguments> consumer{args, warp - 4};
-        if constexpr (requires { typename Config::Table; }) typename Config::Table().fill(warp - 4), consumer.sync();
+        constexpr u32 WARPS = Config::HAS_HELPERS ? 16 : 8;
+        Consumer<Config, Arguments> consumer{args, Config::HAS_HELPERS ? (warp - 4) % 8 : warp - 4};
+        if constexpr (requires { typename Config::Table; }) typename Config::Table().template fill<WARPS>(warp - 4), sync_threads(4, 32 * WARPS);
         wait_for_earlier_launches();
+        if constexpr (Config::HAS_HELPERS) {
+            if (warp >= 12) return ComputingStages<Config, decltype(consumer), true>{consumer}.help();
+        }
         run_tiles<Epilogue>(args, consumer);
     }
 }

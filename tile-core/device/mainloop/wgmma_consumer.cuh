@@ -6,7 +6,7 @@
 
 namespace tile {
 
-template <class Config, class Consumer>
+template <class Config, class Consumer, bool HELPS = false>
 struct ComputingStages;
 
 template <class Config, class Arguments>
@@ -43,6 +43,8 @@ struct Consumer {
     typename Shared::Stages stage;
     Work<Config> work;
     bool has_unfenced_reads = false;  // of the boxes of `staging/tma.cuh`
+    // The sums along each of the thread's rows of a computed operand. An array here would slow the other kernels' code.
+    typename Either<(Config::ROW_SUMS > 0), bool, f32[Config::ROW_SUMS + 1][2 * Product::BANDS]>::Type states;
 
     TILE_DEVICE u32 consumer() const { return consumer_warp / 4; }
 

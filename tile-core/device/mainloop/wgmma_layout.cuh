@@ -6,7 +6,7 @@
 
 namespace tile {
 
-// The barriers come first, then the rings, then what the epilogue stages and exchanges.
+// The barriers come first, then the rings, then what the epilogue stages and exchanges, then what helpers hand over.
 template <class Config>
 struct SharedLayout {
     // Both operands are used up together, so one pipeline guards both rings, whose stages alternate.
@@ -22,7 +22,7 @@ struct SharedLayout {
 
     // One thread calls it.
     TILE_DEVICE static void init_barriers() {
-        Stages::init(1 + (Config::GATHERS ? 128 : 0) + (Config::COPIES ? 1 : 0), Config::PING_PONG ? 4 : 8);
+        Stages::init(1 + (Config::GATHERS ? 128 : 0) + (Config::COPIES ? 1 : 0), Config::PING_PONG ? 4 : Config::HAS_HELPERS ? 16 : 8);
         TILE_UNROLL for (u32 consumer = 0; consumer < 2; ++consumer) {
             mbarrier_init(turn_barrier(consumer), 4);
             if (Config::SHARES_ROWS) mbarrier_init(exchange_barriers(consumer), 1);

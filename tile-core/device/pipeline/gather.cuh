@@ -26,24 +26,20 @@ struct GatheredRows {
 
     template <class Arguments>
     TILE_DEVICE void copy(const Arguments& args, u32 k, u32 tile, u32 barrier) const {
-        TILE_UNROLL for (int panel = 0; panel < Config::PANELS; ++panel) {
-            copy_panel(args, k * Config::PANELS + panel, tile + panel * Config::Left::BYTES);
-        }
-        arrive_after_copies(barrier);
-    }
-
-    template <class Arguments>
-    TILE_DEVICE void copy_panel(const Arguments& args, u32 k, u32 tile) const {
         const u32 piece = lane() % 8;
-        const i64 offset = i64(k) * 128 + piece * 16, left = args.gathered_row_bytes - offset;
-        const u32 bytes = left < 0 ? 0 : smaller<i64>(left, 16);
-        const u8* const column = first + (bytes ? offset : 0);
+        const i64 offset = i64(k) * (128 * Config::PANELS) + piece * 16;
+        const i32 left = distance(offset, args.gathered_row_bytes);
         TILE_UNROLL for (int own = 0; own < ROWS; own += 4) {
             const i32 position = shuffle_word(positions[own / 32], own % 32 + lane() / 8);
             const u32 row = first_row() + own + lane() / 8;
-            const u8* const from = column + u64(position < 0 ? 0 : u32(position)) * args.gathered_stride_bytes;
-            copy_async<16>(tile + row * 128 + (piece ^ row % 8) * 16, from, position < 0 ? 0 : bytes);
+            const u8* const from = first + (left > 0 ? offset : 0) + u64(position < 0 ? 0 : u32(position)) * args.gathered_stride_bytes;
+            TILE_UNROLL for (int panel = 0; panel < Config::PANELS; ++panel) {
+                const i32 bytes = left > 128 * panel ? smaller(left - 128 * panel, 16) : 0;
+                const u32 to = tile + panel * Config::Left::BYTES + row * 128 + (piece ^ row % 8) * 16;
+                copy_async<16>(to, from + (bytes > 0 ? 128 * panel : 0), position < 0 ? 0 : bytes);
+            }
         }
+        arrive_after_copies(barrier);
     }
 };
 

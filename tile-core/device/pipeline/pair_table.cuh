@@ -12,9 +12,11 @@ struct PairTable {
 
     TILE_DEVICE u32& pair(u32 byte) const { return *reinterpret_cast<u32*>(shared_memory() + OFFSET + (byte * 128 + bank)); }
 
-    // Each of eight warps calls it.
+    // Each of so many `WARPS` calls it.
+    template <u32 WARPS>
     TILE_DEVICE void fill(u32 warp) const {
-        TILE_UNROLL for (u32 n = 0; n < 32; ++n) pair(32 * warp + n) = entry(n % 16) | entry(2 * warp + n / 16) << 16;
+        constexpr u32 EACH = 256 / WARPS;
+        TILE_UNROLL for (u32 n = 0; n < EACH; ++n) pair(EACH * warp + n) = entry(n % 16) | entry(EACH / 16 * warp + n / 16) << 16;
     }
 
 private:

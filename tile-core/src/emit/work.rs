@@ -34,6 +34,11 @@ pub struct Work {
 }
 
 impl Work {
+    /// Whether a row takes several walks, whose results a later launch folds.
+    pub fn leaves_parts(&self) -> bool {
+        self.walks && self.parts[1] > 1
+    }
+
     /// The predicted nanoseconds, which are endless if there is no prediction.
     pub fn time(&self) -> f64 {
         self.nanoseconds.unwrap_or(f64::INFINITY)

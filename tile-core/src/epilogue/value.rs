@@ -54,6 +54,7 @@ fn register(link: Link) -> String {
         Link::Operand => "source.operand[i][j]".into(),
         Link::Rescale => "source.rescale[i]".into(),
         Link::State(position) => format!("source.states[{position}][i]"),
+        Link::Limit => "source.limit[i]".into(),
         Link::Unsettled => "source.unsettled[i]".into(),
         Link::Sums => "source.sums[i][j]".into(),
         Link::Input(position) => format!("source.inputs[{position}]"),

@@ -1,5 +1,7 @@
 //! What the planner asks of a main loop.
 
+use std::sync::Arc;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::model::Model;
@@ -49,7 +51,7 @@ pub enum Offer {
     /// The loop could run the program after this.
     After(Rewrite),
     /// The variants of each tile.
-    Tiles(Vec<Vec<Box<dyn Variant>>>),
+    Tiles(Vec<Vec<Arc<dyn Variant>>>),
 }
 
 /// A change that turns a program into simpler ones.
@@ -143,8 +145,8 @@ impl Rewrite {
 impl Offer {
     /// The offer of these tiles, or of `otherwise` if none has a variant.
     pub fn of<V: Variant + 'static>(tiles: impl IntoIterator<Item = Vec<V>>, otherwise: Self) -> Self {
-        let boxed = |tile: Vec<V>| tile.into_iter().map(|variant| Box::new(variant) as _).collect();
-        let tiles: Vec<_> = tiles.into_iter().filter(|tile| !tile.is_empty()).map(boxed).collect();
+        let shared = |tile: Vec<V>| tile.into_iter().map(|variant| Arc::new(variant) as _).collect();
+        let tiles: Vec<_> = tiles.into_iter().filter(|tile| !tile.is_empty()).map(shared).collect();
         if tiles.is_empty() { otherwise } else { Self::Tiles(tiles) }
     }
 }

@@ -70,7 +70,8 @@ impl Selector<'_> {
         let (programs, workspace) = match self.way_as_it_is(&product) {
             Some(way) => (vec![(product, Some(way))], None),
             None => {
-                let mut workspace = product.products().nth(1).map(|_| self.workspace.clone())?;
+                let mut workspace =
+                    (product.products().count() > 1 && product.row_sums() == 0).then(|| self.workspace.clone())?;
                 let with_way = |program: Program| {
                     let way = if program.accumulators.is_empty() { None } else { Some(self.way_as_it_is(&program)?) };
                     Some((program, way))
@@ -107,7 +108,7 @@ impl Selector<'_> {
 /// The CPU computes the operands that it would compute only once, and those whose copies would dwarf their tensors.
 fn on_cpu(computed: &Computed) -> Computing {
     let (lines, formulas) = (computed.lines(), |side| computed.formulas(side));
-    let sides =
-        [0, 1].map(|side| formulas(side).any(|formula| formula.expands() || lines[1 - side] <= CPU_BLOCK_LINES));
+    let pays = |side: usize, formula: &Formula| formula.expands() || lines[1 - side] <= CPU_BLOCK_LINES;
+    let sides = [0, 1].map(|side| formulas(side).any(|formula| formula.row_sums().len() == 0 && pays(side, formula)));
     Computing { sides, programs: vec![(computed.product(sides), None)], workspace: None, nanoseconds: 0.0 }
 }

@@ -7,14 +7,15 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::way::{Route, Way};
+use super::way::Route;
 use super::ways::Ways;
 use crate::emit::Work;
+use crate::epilogue::Coverage;
 use crate::loops::sizes::Sizes;
 use crate::schedule::Pipeline;
 use crate::target::Card;
 
-/// The binaries of one menu, among which are those that finish a split K and that copy operands.
+/// The binaries of one menu, with those of the launches before and after its ways.
 const BINARIES: usize = 12;
 /// A decoder has few rows, and meets new columns at every token, so its part of a menu serves wide ranges of them.
 const FEW_ROWS: Part = Part { rows: &[128, 90, 64, 40, 16, 6, 2, 1], column_bits: 3, length: 4, least_gain: 0.1 };
@@ -120,25 +121,44 @@ impl Ways {
         let losses: Vec<Vec<f64>> =
             pool.iter().map(|&position| samples.iter().map(|sample| loss(position, sample)).collect()).collect();
 
-        // Each place is filled with what helps most, and then filled again in the light of the later ones.
-        let others = [|way: &Way| way.splits.is_some(), |way: &Way| matches!(way.route, Route::Copied(_))];
-        let others = others.into_iter().filter(|&needs| self.all.iter().any(needs)).count();
-        let (length, mut entries) = (part.length.min(BINARIES - others), Vec::from_iter(0..earlier.len()));
-        for _ in 0..2 * (length - earlier.len()) {
-            if entries.len() == length {
-                entries.remove(earlier.len());
+        let fill = |entries: &mut Vec<usize>| {
+            while entries.len() < part.length {
+                let least =
+                    |sample: usize| entries.iter().map(|&entry| losses[entry][sample]).fold(f64::INFINITY, f64::min);
+                let least: Vec<f64> = (0..samples.len()).map(least).collect();
+                let with = |entry: usize| losses[entry].iter().zip(&least).map(|(loss, least)| loss.min(*least)).sum();
+                let fits = |entry: &usize| self.binaries(entries.iter().chain([entry]).map(|&at| pool[at])) <= BINARIES;
+                let each = (0..pool.len()).filter(fits).map(|entry| (entry, with(entry)));
+                match each.min_by(|a: &(_, f64), b| a.1.total_cmp(&b.1)) {
+                    Some((entry, loss)) if loss + part.least_gain < least.iter().sum() => entries.push(entry),
+                    _ => break,
+                }
             }
-            let least =
-                |sample: usize| entries.iter().map(|&entry| losses[entry][sample]).fold(f64::INFINITY, f64::min);
-            let least: Vec<f64> = (0..samples.len()).map(least).collect();
-            let with = |losses: &Vec<f64>| losses.iter().zip(&least).map(|(loss, least)| loss.min(*least)).sum::<f64>();
-            let best = losses.iter().map(with).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
-            let is_worth_a_place = |&(_, loss): &(usize, f64)| loss + part.least_gain < least.iter().sum();
-            entries.extend(best.filter(is_worth_a_place).map(|(entry, _)| entry));
+        };
+        // Each place is filled with what helps most, and then filled again in the light of the later ones.
+        let mut entries = Vec::from_iter(0..earlier.len());
+        fill(&mut entries);
+        for _ in earlier.len()..entries.len() {
+            entries.remove(earlier.len());
+            fill(&mut entries);
         }
         entries.sort_unstable();
-        entries.dedup();
         entries.into_iter().map(|entry| pool[entry]).collect()
+    }
+
+    /// The binaries that calls need, if they take the ways at `positions`.
+    fn binaries(&self, positions: impl Iterator<Item = usize>) -> usize {
+        let (mut own, [mut splits, mut copies, mut cuts, mut folds]) = (0, [false; 4]);
+        for way in positions.map(|position| &self.all[position]) {
+            own += 1;
+            splits |= way.splits.is_some();
+            copies |= matches!(way.route, Route::Copied(_));
+            cuts |= matches!(way.route, Route::Cut(_));
+            folds |= way.leaves_parts;
+        }
+        folds |= splits && self.reductions.coverage() == Coverage::Walk;
+        // An epilogue that is cut off has one kernel for a single row, and one for more.
+        own + [splits, copies, cuts, cuts, folds, self.reductions.over_rows].into_iter().filter(|&is| is).count()
     }
 
     /// The positions of the ways of the `length` tiles whose typical ways do best, which is much quicker to find than a

@@ -16,7 +16,7 @@ use crate::loops::reductions::{Edges, Reductions};
 use crate::loops::sizes::Sizes;
 use crate::loops::{chained, fixup, realign, split_k};
 use crate::memo::Memo;
-use crate::program::{Buffer, Program, Store, ValueId, ValueOp, Workspace};
+use crate::program::{Buffer, Program, Store, Workspace};
 use crate::schedule::{Key, Pipeline, Violation};
 use crate::target::{Card, Target};
 
@@ -146,13 +146,13 @@ impl Selector<'_> {
     }
 
     fn plan_memory(&mut self, program: &Program, pipeline: &Pipeline) -> Remaining {
-        let Chosen { mut programs, schedule, work, throttle_bytes } =
+        let Chosen { mut programs, class, schedule, work, throttle_bytes } =
             match memory::choose(program.clone(), pipeline, &self.card, self.workspace)? {
                 Choice::Launch(chosen) => *chosen,
                 Choice::Instead(programs) => return Ok(programs),
             };
         let program = programs.remove(0);
-        let template = self.memos.memory.get((program.class(), schedule, self.card), |(class, schedule, card)| {
+        let template = self.memos.memory.get((class, schedule, self.card), |(class, schedule, card)| {
             memory::write(schedule, card, KernelBuilder::new(self.graph, std::slice::from_ref(class)))
         });
         let mut kernel = template.bind(std::slice::from_ref(&program), &work, &self.card)?;
@@ -196,8 +196,11 @@ impl Selector<'_> {
     fn launch_route(&mut self, program: &Program, reductions: Reductions, way: &Way, work: Work) -> Remaining {
         match way.route {
             Route::Direct => self.launch_way(program, reductions, way, work),
-            Route::Cut(_) => self
-                .rewrite(program, Rewrite::cut_all("a tile that holds whole rows would be slower than two launches")),
+            Route::Cut(_) => {
+                let mut programs = program.cut(&program.sums(None), self.workspace, Route::CUT_REASON)?;
+                self.launch_variant(programs.remove(0), way, work)?;
+                Ok(programs)
+            }
             Route::Copied(sides) => {
                 let copies = Copies::best(program, self.workspace)?;
                 let is_as_weighed = copies.sides(program) == sides;
@@ -213,10 +216,9 @@ impl Selector<'_> {
             self.launch_variant(programs.remove(0), way, work)?;
             return Ok(programs);
         }
-        let partials = split_k::partial_sums(program, work.splits, self.workspace)?;
         let finishing = fixup::work(&Sizes::of(program), reductions, work.splits, &self.card);
         let mut programs = reductions.defer(program.clone(), finishing.parts, self.workspace)?;
-        let both = [programs.remove(0), partials];
+        let both = [programs.remove(0), split_k::partial_sums(program, work.splits, self.workspace)?];
         let key = (both.each_ref().map(Program::class), Edges::of(&both[0], &finishing), self.card);
         let template = self
             .memos
@@ -284,8 +286,7 @@ impl Selector<'_> {
 
     /// Sends one accumulator through the workspace, or all, so that the rest is planned apart.
     fn cut(&mut self, program: &Program, accumulator: Option<usize>, reason: &str) -> Remaining {
-        let is_wanted = |id: &ValueId| matches!(program[*id].op, ValueOp::Accumulator(at) if accumulator.is_none_or(|wanted| wanted == at));
-        let values: Vec<ValueId> = program.ids().filter(is_wanted).collect();
+        let values = program.sums(accumulator);
         let programs = program.cut(&values, self.workspace, reason)?;
         let is_cut =
             |store: &Store| values.contains(&store.value) && matches!(store.access.buffer, Buffer::Temporary(_));

@@ -1,5 +1,7 @@
 //! One way to run a class of products: a main loop's variant, and the launches around its own.
 
+use std::sync::Arc;
+
 use crate::emit::{Template, Work};
 use crate::loops::interface::{Variant, Works};
 use crate::loops::model::coefficients;
@@ -34,9 +36,11 @@ pub fn copy_time(bytes: f64, card: &Card) -> f64 {
 }
 
 pub struct Way {
-    pub variant: Box<dyn Variant>,
+    pub variant: Arc<dyn Variant>,
     pub route: Route,
     pub splits: Option<Splits>,
+    /// Whether its walks leave partial results, which takes other source than finishing their rows does.
+    pub leaves_parts: bool,
     pub templates: Memo<(Program, Edges), Template>,
 }
 
@@ -47,6 +51,10 @@ pub enum Route {
     Copied([bool; 2]),
     /// It only stores the sums, and an epilogue that moves so many bytes at each point follows.
     Cut(f64),
+}
+
+impl Route {
+    pub const CUT_REASON: &str = "a tile that holds whole rows would be slower than two launches";
 }
 
 impl Way {
@@ -72,6 +80,7 @@ impl Way {
     pub fn divisions(&self, sizes: &Sizes, card: &Card, limit: f64) -> Works {
         let limit = limit - self.around(sizes, card, 2, MODEL.fitted);
         let mut divisions = self.with_own_sizes(sizes, |own| self.variant.divisions(own, limit));
+        divisions.retain(|work| work.leaves_parts() == self.leaves_parts);
         divisions.iter_mut().for_each(|work| *work = self.timed(sizes, card, *work));
         divisions
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::copies::Copies;
 use super::way::{Route, Way};
 use crate::PlanError;
+use crate::epilogue::Coverage;
 use crate::loops::interface::{Bounds, MainLoop, Offer, Request, Rewrite, Variant};
 use crate::loops::reductions::Reductions;
 use crate::loops::segments::Segments;
@@ -40,8 +41,9 @@ pub struct Class {
     card: Card,
 }
 
-#[derive(Default)]
 pub struct Ways {
+    /// Those of the class.
+    pub reductions: Reductions,
     pub all: Vec<Way>,
     /// The runs of those that share a tile.
     pub tiles: Vec<Range<usize>>,
@@ -80,10 +82,14 @@ impl Class {
                 otherwise: Ok(Rewrite::Cut(Some(apart), "these products share no main loop")),
             });
         }
-        let (mut ways, pinned) = (Ways::default(), self.pipeline.splits);
+        let (mut ways, pinned) = (Ways::new(self.reductions), self.pipeline.splits);
         let otherwise = self.add_ways(&self.program, None, Route::Direct, &mut ways);
+        if self.program.row_sums() > 0 {
+            let is_offered = !ways.all.is_empty() && pinned.is_none_or(|parts| parts == 1);
+            return Ok(Options { ways: is_offered.then(|| Arc::new(ways)).into_iter().collect(), otherwise });
+        }
         // A pin that splits K leaves it whole only where it is too shallow.
-        let mut pinned_ways = Ways::default();
+        let mut pinned_ways = Ways::new(self.reductions);
         let split_ways = if pinned.is_some() { &mut pinned_ways } else { &mut ways };
         self.add_split_ways(&self.program, Route::Direct, split_ways)?;
 
@@ -93,7 +99,8 @@ impl Class {
             _ = self.add_ways(&copies.reader, None, route, &mut ways);
             self.add_split_ways(&copies.reader, route, &mut ways)?;
         } else if self.reductions.holds_rows && self.pipeline.tile.is_none() && !ways.all.is_empty() {
-            let sums = split_k::partial_sums(&self.program, 1, &mut Workspace::default())?;
+            let sums =
+                self.program.cut(&self.program.sums(None), &mut Workspace::default(), Route::CUT_REASON)?.remove(0);
             let bytes = EpilogueCost::of(&sums).bytes + EpilogueCost::of(&self.program).bytes;
             _ = self.add_ways(&sums, None, Route::Cut(bytes), &mut ways);
         }
@@ -147,7 +154,7 @@ impl Class {
             match offer {
                 Offer::Declined => {}
                 Offer::After(rewrite) => _ = otherwise.get_or_insert(rewrite),
-                Offer::Tiles(tiles) => tiles.into_iter().for_each(|tile| ways.add(tile, route, splits)),
+                Offer::Tiles(tiles) => tiles.into_iter().for_each(|tile| ways.add(tile, route, splits, reductions)),
             }
         }
         Ok(otherwise.unwrap_or(Rewrite::cut_all("no tile holds what the epilogue combines")))
@@ -155,8 +162,16 @@ impl Class {
 }
 
 impl Ways {
-    fn add(&mut self, tile: Vec<Box<dyn Variant>>, route: Route, splits: Option<Splits>) {
-        self.tiles.push(self.all.len()..self.all.len() + tile.len());
-        self.all.extend(tile.into_iter().map(|variant| Way { variant, route, splits, templates: Memo::default() }));
+    fn new(reductions: Reductions) -> Self {
+        Self { reductions, all: Vec::new(), tiles: Vec::new(), menus: Default::default() }
+    }
+
+    fn add(&mut self, tile: Vec<Arc<dyn Variant>>, route: Route, splits: Option<Splits>, reductions: Reductions) {
+        let start = self.all.len();
+        for leaves_parts in [false].into_iter().chain((reductions.coverage() == Coverage::Walk).then_some(true)) {
+            let way = |variant| Way { variant, route, splits, leaves_parts, templates: Memo::default() };
+            self.all.extend(tile.iter().cloned().map(way));
+        }
+        self.tiles.push(start..self.all.len());
     }
 }

@@ -25,6 +25,8 @@ pub enum Link {
     Rescale,
     /// For each row, the result so far of the reduction at this position.
     State(usize),
+    /// For each row, the largest exponential for which a lazy softmax keeps its maximum.
+    Limit,
     /// For each row, whether a lazy softmax must look at its maximum again.
     Unsettled,
     /// The sums so far, where the parts of a split are merged.
@@ -148,7 +150,7 @@ impl From<Link> for Access {
     fn from(link: Link) -> Self {
         let (element, sources) = match link {
             Link::Operand | Link::Sums => (ElementType::F32, &[Source::Row, Source::Column][..]),
-            Link::Rescale | Link::State(_) => (ElementType::F32, &[Source::Row][..]),
+            Link::Rescale | Link::Limit | Link::State(_) => (ElementType::F32, &[Source::Row][..]),
             Link::Unsettled => (ElementType::Bool, &[Source::Row][..]),
             Link::Input(_) | Link::Output(_) => (ElementType::I64, &[][..]),
         };

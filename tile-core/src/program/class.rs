@@ -13,7 +13,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Access, Buffer, Program, SECTOR_BYTES, Source, VECTOR_BYTES};
+use super::{Access, Buffer, Domain, Program, SECTOR_BYTES, Source, VECTOR_BYTES};
 
 /// No instruction or index type has a limit below this.
 const LARGE: usize = 1 << 24;
@@ -47,6 +47,12 @@ impl Program {
     /// This program's class.
     pub(crate) fn class(&self) -> Self {
         self.class_after(0)
+    }
+
+    /// A class that serves any number of rows and of columns, one included, and so assumes no whole vectors.
+    pub(crate) fn ragged_class(&self) -> Self {
+        let domain = Domain { rows: self.domain.rows | 3, columns: self.domain.columns | 3, ..self.domain.clone() };
+        Self { domain, ..self.clone() }.class()
     }
 
     /// The classes of the programs of one launch.

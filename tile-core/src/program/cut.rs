@@ -38,6 +38,12 @@ impl Program {
         Ok([first].into_iter().chain(rest.split_by_span()).filter_map(|part| self.successor(&part)).collect())
     }
 
+    /// The values that are the accumulator at a position, or else any.
+    pub(crate) fn sums(&self, position: Option<usize>) -> Vec<ValueId> {
+        let is_wanted = |at| position.is_none_or(|wanted| wanted == at);
+        self.ids().filter(|&id| matches!(self[id].op, ValueOp::Accumulator(at) if is_wanted(at))).collect()
+    }
+
     /// A part of this program in its simplest form, unless it stores nothing. Pins follow the products.
     pub(super) fn successor(&self, part: &Self) -> Option<Self> {
         let mut part = (!part.stores.is_empty()).then(|| part.pruned())?;

@@ -71,10 +71,14 @@ impl Program {
             _ => (Source::ColumnPart, Span::PER_ROW, "a row's reduction spans several blocks"),
         };
 
+        // With room for two rows, a product's partials lie alike for one row and for many, and share their binaries.
+        let (has_product, mut room) = (!self.accumulators.is_empty(), self.domain.clone());
+        room.rows = room.rows.max(if has_product { 2 } else { 0 });
         let mut partials = HashMap::new();
         for (id, reduce) in rest.reductions().filter(|&(id, _)| rest.reduces(id, over)) {
             let mut store_parts = |kind, element| {
-                let access = self.domain.temporary(element, span, Some((source, parts)), workspace, reason)?;
+                let access = room.temporary(element, span, Some((source, parts)), workspace, reason)?;
+                has_product.then(|| workspace.mark_product_parts());
                 let op = ValueOp::Reduce(Reduce { kind, partial: true, ..reduce.clone() });
                 self.stores.push(Store { access: access.clone(), value: ValueId(self.values.len()) });
                 self.values.push(super::Value { op, element });
@@ -100,29 +104,30 @@ impl Program {
 impl Partials {
     /// The whole reduction, in a program that has the parts as its columns.
     fn fold(&self, builder: &mut Builder, reduce: &Reduce) -> ValueId {
-        let mut fold = |kind, access: &Access, position, element| {
+        let load = |builder: &mut Builder, access: &Access, part| {
             let mut access = access.clone();
             for term in &mut access.terms {
                 term.coordinate.source = match term.coordinate.source {
-                    Source::RowPart | Source::ColumnPart => Source::Column,
+                    Source::RowPart | Source::ColumnPart => part,
                     Source::Column => Source::Row,
                     other => other,
                 };
             }
-            let input = builder.load(access);
-            builder.push(ValueOp::Reduce(Reduce { kind, input, position, ..reduce.clone() }), element)
+            builder.load(access)
         };
-        let element = self.results.element;
+        let fold = |builder: &mut Builder, kind, access, element| {
+            let input = load(builder, access, Source::Column);
+            builder.push(ValueOp::Reduce(Reduce { kind, input, position: None, ..reduce.clone() }), element)
+        };
+        let (results, element) = (&self.results, self.results.element);
         match (&self.extremes, reduce.kind) {
             (Some(extremes), kind) => {
-                let best_part = fold(kind, extremes, None, ElementType::I64);
-                fold(Reduction::Pick, &self.results, Some(best_part), element)
+                let best_part = fold(builder, kind, extremes, ElementType::I64);
+                load(builder, results, Source::Value(best_part))
             }
-            (None, Reduction::Pick) if element == ElementType::Bool => {
-                fold(Reduction::Max, &self.results, None, element)
-            }
-            (None, Reduction::Pick) => fold(Reduction::Sum, &self.results, None, element),
-            (None, kind) => fold(kind, &self.results, None, element),
+            (None, Reduction::Pick) if element == ElementType::Bool => fold(builder, Reduction::Max, results, element),
+            (None, Reduction::Pick) => fold(builder, Reduction::Sum, results, element),
+            (None, kind) => fold(builder, kind, results, element),
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::PlanError;
 
 const APART: &str = "a product that computes an operand cannot share its main loop with these others";
 
-/// The code for one element of an operand. It has the operand's own sources, and a domain that means nothing.
+/// The code for one element of an operand, and for any terms that are summed along its row. It has the operand's own sources, and a domain that means nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Formula(pub(super) Box<Program>);
 
@@ -29,6 +29,11 @@ impl Formula {
     /// The operand's element.
     pub fn result(&self) -> ValueId {
         self.0.stores[0].value
+    }
+
+    /// The terms of each sum along K, which the epilogue has as a [`Link::State`].
+    pub fn row_sums(&self) -> impl ExactSizeIterator<Item = ValueId> {
+        self.0.stores[1..].iter().map(|store| store.value)
     }
 
     /// The same code over a domain whose rows are the operand's lines, and whose columns are K.
@@ -98,6 +103,11 @@ impl Program {
     /// Those of one side.
     pub(crate) fn formulas_of(&self, side: usize) -> impl Iterator<Item = &Formula> {
         self.products().filter_map(move |product| product.formulas[side].as_ref())
+    }
+
+    /// The sums along the left operand's rows that its main loop must take. Nothing can be cut from a program with any.
+    pub(crate) fn row_sums(&self) -> usize {
+        self.formulas_of(0).next().map_or(0, |formula| formula.row_sums().len())
     }
 
     /// The first side whose operands are computed.

@@ -8,13 +8,15 @@ use crate::scalar::Reduction;
 
 impl Program {
     /// This program with its rows and columns exchanged. There is none if something in it runs only along a row: a
-    /// group reduction, a pick, a swap, or a reduction that is broadcast back; nor if its rows are gathered or in groups.
+    /// group reduction, a pick, a swap, or a reduction that is broadcast back; nor if its rows are gathered, in groups
+    /// or summed by its main loop.
     pub fn transposed(&self) -> Option<Self> {
         let runs_along_rows = self.values.iter().any(|value| match &value.op {
             ValueOp::Reduce(reduce) => matches!(reduce.over, Over::Groups(_)) || reduce.kind == Reduction::Pick,
             op => matches!(op, ValueOp::SwapColumns(..)),
         });
-        let has_special_rows = self.groups.is_some() || self.products().any(|product| product.gathered.is_some());
+        let has_special_rows =
+            self.groups.is_some() || self.row_sums() > 0 || self.products().any(|product| product.gathered.is_some());
         (!runs_along_rows && !has_special_rows && !self.reductions_feed_tile()).then(|| self.exchanged())
     }
 
@@ -123,6 +125,10 @@ impl Program {
             return false;
         }
         self.for_each_access(|access| {
+            // A link has no strides, and stays with its row.
+            if access.link().is_some() {
+                return;
+            }
             let stride = access.stride(if inner_extent == 1 { outer } else { inner });
             let place = access.terms.iter().position(|term| involved(term.coordinate.source));
             access.terms.retain(|term| !involved(term.coordinate.source));

@@ -26,6 +26,8 @@ pub struct Temporary {
     pub offset: usize,
     /// Its size, padding included.
     pub bytes: usize,
+    /// Whether it has the partial results of a reduction that follows a product.
+    pub(crate) has_product_parts: bool,
 }
 
 impl Workspace {
@@ -55,7 +57,8 @@ impl Workspace {
         let offset = self.bytes.next_multiple_of(Self::ALIGNMENT);
         let bytes = stride.checked_mul(element.bytes()).ok_or_else(too_large)?;
         self.bytes = offset.checked_add(bytes).filter(|&end| isize::try_from(end).is_ok()).ok_or_else(too_large)?;
-        self.temporaries.push(Temporary { reason: reason.into(), element, shape, offset, bytes });
+        let (reason, has_product_parts) = (reason.into(), false);
+        self.temporaries.push(Temporary { reason, element, shape, offset, bytes, has_product_parts });
         Ok(Access {
             buffer: Buffer::Temporary(self.temporaries.len() - 1),
             element,
@@ -63,6 +66,15 @@ impl Workspace {
             terms,
             metadata: None,
         })
+    }
+
+    /// Notes that the newest temporary has a product's partial results.
+    pub(super) fn mark_product_parts(&mut self) {
+        self.temporaries.last_mut().expect("one was just allocated").has_product_parts = true;
+    }
+
+    pub(crate) fn has_product_parts(&self, buffer: Buffer) -> bool {
+        matches!(buffer, Buffer::Temporary(position) if self.temporaries[position].has_product_parts)
     }
 
     /// The elements from one row of a temporary to the next.

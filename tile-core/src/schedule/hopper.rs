@@ -11,6 +11,8 @@ pub const STAGE_DEPTH_BYTES: u32 = 128;
 pub const MAX_ACCUMULATOR_REGISTERS: u32 = 208;
 /// The most of K, over all of a thread's bands, in one chunk of a computed A.
 const MAX_CHUNK: u32 = 128;
+/// The most sums in each thread of a consumer that has a helper.
+const MAX_HELPED_SUMS: u32 = 16;
 /// The most stages that the barrier area has room for.
 pub const MAX_STAGES: u32 = 16;
 /// The shared memory set aside for barriers, which also keeps the stages aligned to their swizzle.
@@ -83,17 +85,38 @@ impl Schedule {
         self.oriented(self.tile)[0] / (WGMMA_ROWS * self.warpgroups_per_tile())
     }
 
+    /// The sums of each consumer thread.
+    const fn sums(&self) -> u32 {
+        self.tile[0] * self.tile[1] / (128 * self.warpgroups_per_tile())
+    }
+
+    /// Whether each consumer has a *helper*: a warpgroup that computes and multiplies the second half of each stage.
+    /// With few rows, decoding the weights sets the pace, and two warps on each scheduler cannot hide its latencies.
+    pub const fn has_helpers(&self) -> bool {
+        self.computed_bytes.is_some() && self.swapped && self.panels == 4 && self.sums() <= MAX_HELPED_SUMS
+    }
+
+    /// The threads of a block: the producer's, two consumers' and any helpers'.
+    pub const fn threads(&self) -> u32 {
+        128 * if self.has_helpers() { 5 } else { 3 }
+    }
+
+    /// The shared memory through which helpers hand their sums over.
+    pub const fn handover_bytes(&self) -> u32 {
+        if self.has_helpers() { 4 * self.tile[0] * self.tile[1] } else { 0 }
+    }
+
     /// The K of a computed A that a thread holds at once. One such chunk is multiplied while the next is computed.
     pub const fn chunk(&self) -> u32 {
         let (half_stage, most) = (self.panels * STAGE_DEPTH_BYTES / 4, MAX_CHUNK / self.bands());
-        if half_stage < most { half_stage } else { most }
+        (if half_stage < most { half_stage } else { most }) / if self.has_helpers() { 2 } else { 1 }
     }
 
     /// The registers in which each consumer thread sums, and holds a computed A.
     pub const fn registers(&self) -> u32 {
         let partial = if self.promotes { self.instruction_width() / 2 } else { 0 };
         let chunks = if self.computed_bytes.is_some() { 2 * self.bands() * self.chunk() / 4 } else { 0 };
-        self.tile[0] * self.tile[1] / (128 * self.warpgroups_per_tile()) + partial + chunks
+        self.sums() + partial + chunks
     }
 
     /// The shared memory that the left and the right operand take of one stage.

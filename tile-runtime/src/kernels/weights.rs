@@ -30,9 +30,9 @@ pub const E2M1: [f32; 16] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5,
 /// The value of a microscaling format's scale: 2 to the power of `code - 127`, or NaN for 255.
 #[epilogue_node]
 pub fn e8m0(code: u8) -> f32 {
-    // The least is subnormal in `f32`.
-    let bits = if code == 0 { 1 << 22 } else { (code as u32) << 23 };
-    if code == 255 { f32::NAN } else { f32::from_bits(bits) }
+    // The least is subnormal in `f32`. The most comes out infinite, and zero times that is NaN.
+    let power = f32::from_bits(((code as u32) << 23).max(1 << 22));
+    power.mul_add(0.0, power)
 }
 
 /// 8-bit weights, such as `i8` or FP8, with a scale for each output. They convert exactly, so the scale follows the sum.

@@ -95,13 +95,16 @@ fn kind(name: &str, types: &str) -> Option<Kind> {
                 _ => kind!(linear_8bit<bf16, F8E4M3> as eight_bit, PRODUCT),
             }
         }
-        (_, "bfloat16") if name.ends_with("_gemm") || matches!(name, "nvfp4" | "int8_blocks" | "int4_minimum") => {
+        (_, "bfloat16") if name.ends_with("_gemm") || operands::kernels::FORMATS.contains(&name) => {
             use operands::{kernels, references};
             match name {
                 "rmsnorm_gemm" => kind!(rmsnorm_gemm<bf16>, PRODUCT, RMS_EPSILON),
                 "nvfp4" => kind!(nvfp4<bf16>, PRODUCT),
                 "int8_blocks" => kind!(int8_blocks<bf16>, PRODUCT),
                 "int4_minimum" => kind!(int4_minimum<bf16>, PRODUCT),
+                "mxfp8" => kind!(mxfp8<bf16>, PRODUCT),
+                "fp8_squares" => kind!(fp8_squares<bf16>, PRODUCT),
+                "int4_blocks" => kind!(int4_blocks<bf16>, PRODUCT),
                 "cast_gemm" => kind!(cast_gemm<bf16>, PRODUCT),
                 "quantize_fp8_fast_gemm" => kind!(quantize_fp8_fast_gemm<bf16>, PRODUCT),
                 _ => return None,

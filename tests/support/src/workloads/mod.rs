@@ -87,7 +87,7 @@ impl Sample {
     }
 }
 
-/// The values that an output must have from a position on.
+/// The values that an output must have from a position on. Of several in a row for one place, it must have one.
 #[derive(Debug)]
 pub struct Expected {
     output: usize,
@@ -190,7 +190,7 @@ impl Workload {
 
     /// An account of the first way in which `outputs` differ from `expected`, if they do.
     pub fn check(&self, outputs: &[Box<dyn Buffer>], expected: &[Expected]) -> Result<Option<String>> {
-        for Expected { output, start, values } in expected {
+        let difference = |Expected { output, start, values }: &Expected| {
             let element = self.outputs[*output].element;
             let found = outputs[*output].read(*start..start + values.len())?;
             // Sums in f32 err in proportion to their terms, not to a result that may have cancelled.
@@ -203,8 +203,15 @@ impl Workload {
                 _ => 0.0,
             });
             let [found, values] = [found, values.clone()].map(|values| Array::new([values.len()], values));
-            if let Some(difference) = first_difference(&found, &values, tolerance) {
-                return Ok(Some(format!("output {output}, from element {start}: {difference}")));
+            let difference = first_difference(&found, &values, tolerance);
+            Ok(difference.map(|difference| format!("output {output}, from element {start}: {difference}")))
+        };
+        for choices in
+            expected.chunk_by(|a, b| (a.output, a.start, a.values.len()) == (b.output, b.start, b.values.len()))
+        {
+            let differences: Option<Vec<_>> = choices.iter().map(difference).collect::<Result<_>>()?;
+            if let Some(differences) = differences {
+                return Ok(Some(differences.join("; or ")));
             }
         }
         Ok(None)

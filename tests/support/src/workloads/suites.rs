@@ -4,6 +4,7 @@ use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::attention::kernels::FURTHER;
+use super::operands::kernels::FORMATS;
 use crate::Random;
 
 /// The suites that have targets to meet.
@@ -13,7 +14,7 @@ pub const MAIN_SUITES: &[&str] =
 pub const CHAINED_SUITES: &[&str] =
     &["attention", "variants", "kv_decode", "chained", "spellings", "further_variants", "random_attention"];
 /// The suites of computed operands, which run only when named.
-pub const OPERAND_SUITES: &[&str] = &["weights", "prologue", "formats"];
+pub const OPERAND_SUITES: &[&str] = &["weights", "prologue", "narrow_norms", "formats"];
 /// The suites of further shapes, which run only when named.
 pub const OTHER_SUITES: &[&str] = &[
     "other",
@@ -140,9 +141,13 @@ pub fn suite(name: &str) -> Option<Vec<String>> {
             kind("quantize_fp8_fast_gemm", "16x6144x4096, 8192x6144x4096"),
         ]
         .concat(),
+        "narrow_norms" => kind(
+            "rmsnorm_gemm",
+            "8192x256x4096, 4096x64x7168, 8192x576x7168, 8192x1536x4096, 32768x384x384, 65536x1152x384, 2048x2048x2048",
+        ),
         "formats" => {
-            let linear = ["gptq", "awq", "fp8", "nvfp4", "int8_blocks", "int4_minimum"].map(|format| format!("{format} 8x14336x4096"));
-            [linear.into(), kind("mxfp4_experts", "64e 128x2048x2048, 64e 128x5760x2880")].concat()
+            let linear = ["gptq", "awq", "fp8"].into_iter().chain(FORMATS).map(|format| format!("{format} 8x14336x4096"));
+            [linear.collect(), kind("mxfp4_experts", "64e 128x2048x2048, 64e 128x5760x2880")].concat()
         }
         // The attention and MLP layers of Qwen2.5-7B, Gemma 2 9B and Llama 2 13B, each beside its product in bf16.
         "other_weights" => {

@@ -61,7 +61,9 @@ impl<'a> Decoder<'a> {
 
     /// The values that are computed for each element.
     pub(super) fn roots(&self) -> Vec<ValueId> {
-        self.paired.as_ref().map_or(vec![self.unrounded()], Paired::roots)
+        let mut roots = self.paired.as_ref().map_or(vec![self.unrounded()], Paired::roots);
+        roots.extend(self.formula.row_sums());
+        roots
     }
 
     /// For each value, whether `roots` need it, given that a table needs only its code.
@@ -94,7 +96,7 @@ impl<'a> Decoder<'a> {
         // What follows from positions alone is the same in every stage, or nearly.
         let computed: f64 = formula.ids().filter(|id| needed[id.0] && self.is_loaded[id.0]).map(slots).sum();
         let last_cast = if formula[self.unrounded()].element.bytes() == 1 { 2.0 } else { 0.5 };
-        computed + self.paired.as_ref().map_or(last_cast, Paired::slots)
+        computed + formula.row_sums().len() as f64 + self.paired.as_ref().map_or(last_cast, Paired::slots)
     }
 }
 
@@ -110,5 +112,6 @@ pub fn describe(program: &Program, side: usize, room: bool) -> String {
         }
         None => "an element at a time",
     };
-    format!("the {} operand, {method}", ["left", "right"][side])
+    let sums = if program.row_sums() > 0 { ", with sums along its rows" } else { "" };
+    format!("the {} operand, {method}{sums}", ["left", "right"][side])
 }

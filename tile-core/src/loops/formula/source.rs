@@ -67,7 +67,13 @@ pub fn define(tile: &ComputedTile, side: usize, parts: u32, builder: &mut Kernel
         "TILE_DEVICE u32 pair([[maybe_unused]] int part, const Point& even, [[maybe_unused]] const Point& odd) const {{"
     );
     code.append(&cases);
-    emit!(code, "}}\n}};\n");
+    code.close(1);
+    let terms = class.formulas_of(side).take(1).flat_map(|formula| formula.row_sums());
+    let terms: String = terms.enumerate().map(|(n, term)| format!("n == {n} ? value0_{}(at) : ", term.0)).collect();
+    if !terms.is_empty() {
+        emit!(code, "\nTILE_DEVICE f32 term(int n, const auto& at) const {{ return {terms}0; }}");
+    }
+    emit!(code, "}};\n");
 }
 
 struct Writer<'a, 'b> {

@@ -4,6 +4,7 @@
 
 mod crosswise;
 mod dimensions;
+mod finishing;
 mod lines;
 mod lookahead;
 mod residency;
@@ -15,7 +16,7 @@ mod traffic;
 mod widths;
 
 pub use crosswise::check_padding;
-pub use schedule::Schedule;
+pub use schedule::{Chosen, Schedule};
 pub use source::write;
 
 use super::grid::Grid;
@@ -46,15 +47,6 @@ pub enum Choice {
     Instead(Vec<Program>),
 }
 
-pub struct Chosen {
-    /// The launch's program, then those that finish its partial results.
-    pub programs: Vec<Program>,
-    pub schedule: Schedule,
-    pub work: Work,
-    /// See [`residency::throttle_bytes`].
-    pub throttle_bytes: u32,
-}
-
 /// A layout with its name, its step and its shape, as a [`Schedule`] has them.
 type Candidate = (&'static str, Layout, [u32; 2], Option<Shape>);
 
@@ -64,8 +56,11 @@ pub fn choose(
     card: &Card,
     workspace: &mut Workspace,
 ) -> Result<Choice, PlanError> {
-    // A block can walk along rows with a running state, but not down columns.
     let reductions = Reductions::of(&program);
+    if let Some(chosen) = finishing::choose(&program, reductions, card, workspace) {
+        return Ok(Choice::Launch(Box::new(chosen)));
+    }
+    // A block can walk along rows with a running state, but not down columns.
     let turns = reductions.over_rows && !reductions.over_columns && pipeline.iterator.is_none();
     let turned = turns.then(|| program.transposed()).flatten();
     let reductions = turned.as_ref().map_or(reductions, Reductions::of);
@@ -97,7 +92,7 @@ pub fn choose(
         let of_loads = first.loads().map(|load| staging(load, false)).collect();
         let stagings = [of_loads, first.stores.iter().map(|store| staging(&store.access, true)).collect()];
         let schedule = Schedule { name, layout, step, shape, edges, overlap, stagings };
-        return Ok(Choice::Launch(Box::new(Chosen { programs, schedule, work, throttle_bytes })));
+        return Ok(Choice::Launch(Box::new(Chosen { class: first.class(), programs, schedule, work, throttle_bytes })));
     }
     if let Some([rows, columns]) = pipeline.iterator.map(|map| map.tile()) {
         let message = "the thread map's tile of {}x{} cannot hold this kernel's reductions and swaps";

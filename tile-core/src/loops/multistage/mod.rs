@@ -37,7 +37,7 @@ pub fn offer(request: &Request) -> Result<Offer, PlanError> {
         return Ok(Offer::Declined);
     }
     let longest = program.domain.rows.max(program.domain.columns).max(program.accumulators[0].depth());
-    if program.computed_side().is_some() && longest > LONGEST_COMPUTED {
+    if program.computed_side().is_some() && longest > LONGEST_COMPUTED || program.row_sums() > 0 {
         return Ok(Offer::Declined);
     }
     let mut choice = match instruction::choose(request)? {

@@ -55,9 +55,11 @@ impl Candidate {
         self.staging.bytes() + self.exchange_bytes * 2 / self.schedule.warpgroups_per_tile()
     }
 
-    /// The shared memory that follows the stages: the epilogue's, then any table.
+    /// The shared memory that follows the stages: the epilogue's, the helpers', and then any table.
     pub fn fixed_bytes(&self) -> u32 {
-        self.epilogue_bytes() + self.computed.as_ref().map_or(0, ComputedTile::table_bytes)
+        self.epilogue_bytes()
+            + self.schedule.handover_bytes()
+            + self.computed.as_ref().map_or(0, ComputedTile::table_bytes)
     }
 }
 
@@ -106,8 +108,9 @@ impl Search {
     }
 
     /// The registers of each producer thread and of each consumer thread, which together fill an SM.
-    pub fn registers(&self) -> [u32; 2] {
+    pub fn registers(&self, schedule: &Schedule) -> [u32; 2] {
         match self.operands.computed {
+            Some(_) if schedule.has_helpers() => [64, 104],
             Some(_) => [72, 216],
             None if self.operands.gathers || self.program.groups.is_some() => [40, 232],
             None => [24, 240],
@@ -175,7 +178,8 @@ impl Search {
         schedule.check(0, self.card.limits.shared_bytes)?;
         let computed = formulas.map(|formulas| self.computed_tile(&schedule, formulas)).transpose()?;
         schedule.computed_bytes = computed.as_ref().map(|tile| tile.bytes);
-        if self.pipeline.tile.is_none() && schedule.registers() + LEAST_SPARE_REGISTERS > self.registers()[1] {
+        let [_, most_registers] = self.registers(&schedule);
+        if self.pipeline.tile.is_none() && schedule.registers() + LEAST_SPARE_REGISTERS > most_registers {
             return Ok(None);
         }
         let extents = self.extents(&schedule)?;
@@ -203,10 +207,10 @@ impl Search {
             let temporaries = staging.registers() + staging.width / 4 * phases.step_words();
             let registers = summing.max(held + temporaries) + BOOKKEEPING_REGISTERS;
             let (spills, loops) = (
-                registers > self.registers()[1],
+                registers > most_registers,
                 (may_loop && schedule.oriented(extents)[1] > staging.width).then_some(along),
             );
-            let clears = registers + phases.fragment_registers() / 2 > self.registers()[1] || phases.sweep_count() > 1;
+            let clears = registers + phases.fragment_registers() / 2 > most_registers || phases.sweep_count() > 1;
             let (clusters, layout) = (clusters.clone(), layout.clone());
             let mut candidate = Candidate {
                 schedule,

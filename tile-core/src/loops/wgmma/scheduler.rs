@@ -95,6 +95,9 @@ impl<'a> Scheduler<'a> {
                 (waves.next_multiple_of(if walk > 1 { 2 } else { 1 }).saturating_mul(walk), parts, walk)
             };
             let mut walks: SmallVec<[_; 16]> = walks.chunk_by(usize::eq).map(with_span).collect();
+            // Padding changes the source, so parts of a row have none unless single tiles do.
+            let pads = |walk: usize| !tiles.is_multiple_of(walk * self.cluster[1] as usize);
+            walks.retain(|&mut (.., walk)| whole.pads_columns || walk == tiles || !pads(walk));
             walks.sort_unstable();
             let walks = walks.into_iter().map(|(.., walk)| walk);
             // Whole rows need no second launch, and single tiles read their rows all at the same time.

@@ -1,5 +1,6 @@
 //! A *lazy* softmax keeps its maximum until some score is well above it. Most blocks then need neither their own maximum
 //! nor any rescaling: a *quick* feeder takes the exponentials at once, and their sum shows whether that was safe.
+//! `device/chain.h` sets the limit, and makes that test.
 
 use super::Chain;
 use super::states::Shift;
@@ -7,10 +8,8 @@ use crate::element::Element;
 use crate::element::ElementType::{Bool, F32};
 use crate::program::builder::Builder;
 use crate::program::{Link, Program, ValueId, ValueOp};
-use crate::scalar::{Reduction, ScalarOp::*};
+use crate::scalar::{Reduction, ScalarOp, ScalarOp::*};
 
-/// How far a score may be above the maximum. The exponential of this still fits `f16`.
-const SLACK: f32 = 10.0;
 /// Below this, the exponent of a maximum is rounded by less than the exponential errs anyway.
 const MODERATE: f32 = 1024.0;
 
@@ -19,11 +18,10 @@ impl Builder {
         self.constant(value.to_number())
     }
 
-    /// The maximum of scores that will be multiplied by `scale`, once a block whose own is `more` is taken in.
-    pub(super) fn lazy_maximum(&mut self, old: ValueId, more: ValueId, scale: ValueId) -> ValueId {
-        let (excess, slack) = (self.map(Sub, F32, &[more, old]), self.float(SLACK));
-        let excess = self.map(Mul, F32, &[excess, scale]);
-        let grows = self.map(Gt, Bool, &[excess, slack]);
+    /// The maximum of scores that will be multiplied by `scale` before `op`, once a block whose own is `more` is taken in.
+    pub(super) fn lazy_maximum(&mut self, op: ScalarOp, [old, more]: [ValueId; 2], scale: ValueId) -> ValueId {
+        let (weight, limit) = (self.scaled_exponential(op, more, old, scale), self.load(Link::Limit.into()));
+        let grows = self.map(Gt, Bool, &[weight, limit]);
         self.map(Select, F32, &[grows, more, old])
     }
 }
@@ -31,7 +29,7 @@ impl Builder {
 impl Shift {
     /// The exponential of `(value - by) * scale`, and whether `by` is too large for that to be one multiply-add.
     pub fn fused_exponential(self, builder: &mut Builder, value: ValueId, by: ValueId, scale: ValueId) -> [ValueId; 2] {
-        let (rate, zero, limit) = (self.rate(builder, scale), builder.float(0.0), builder.float(MODERATE));
+        let (rate, zero, limit) = (builder.rate(self.op, scale), builder.float(0.0), builder.float(MODERATE));
         let offset = builder.map(Mul, F32, &[by, rate]);
         let [size, offset] = [Abs, Neg].map(|op| builder.map(op, F32, &[offset]));
         let is_large = builder.map(Ge, Bool, &[size, limit]);
@@ -40,21 +38,12 @@ impl Shift {
         let exponent = builder.map(MulAdd, F32, &[difference, rate, after]);
         [builder.push(ValueOp::Map(Exp2, self.precision, vec![exponent]), F32), is_large]
     }
-
-    /// The value of [`Link::Unsettled`], for a block whose exponentials have this sum.
-    pub fn unsettled(self, builder: &mut Builder, is_large: ValueId, sum: ValueId) -> ValueId {
-        // Rounding cannot take a score that passes this beyond the slack.
-        let limit = builder.float(0.9 * if self.op == Exp { SLACK.exp() } else { SLACK.exp2() });
-        let is_safe = builder.map(Lt, Bool, &[sum, limit]);
-        let is_unsafe = builder.map(Not, Bool, &[is_safe]);
-        builder.map(Or, Bool, &[is_large, is_unsafe])
-    }
 }
 
 impl Chain {
     /// Whether it has a lazy softmax.
     pub fn is_lazy(&self) -> bool {
-        self.feeder().stores.iter().any(|store| store.access.link() == Some(Link::Unsettled))
+        self.lazy_total.is_some()
     }
 
     /// The values of the feeder that the quick one need not compute, each with what it then is.
@@ -66,7 +55,7 @@ impl Chain {
                     Some((store.value, ValueOp::Load(store.access.clone())))
                 }
                 Link::Rescale => Some((store.value, ValueOp::Constant(1_f32.to_number()))),
-                Link::Unsettled => Some((feeder[store.value].op.operands()[0], ValueOp::Constant(false.to_number()))),
+                Link::Unsettled => Some((store.value, ValueOp::Constant(false.to_number()))),
                 _ => None,
             });
         settled.collect()

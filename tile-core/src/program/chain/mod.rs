@@ -33,6 +33,8 @@ pub struct Chain {
     pub states: Vec<State>,
     /// What the operand is relative to, if it is an exponential.
     shift: Option<Shift>,
+    /// The position of the state that sums the exponentials, if their softmax is [lazy](lazy).
+    pub lazy_total: Option<usize>,
 }
 
 /// Which line of a tensor each key has in an operand.

@@ -55,7 +55,8 @@ struct Exponentials {
 
 struct Rewriter<'a> {
     producer: &'a Program,
-    is_lazy: bool,
+    /// The exponential that the softmax takes, if it is to be lazy.
+    lazy: Option<ScalarOp>,
     forms: Vec<Form>,
     feeder: Builder,
     outer: Builder,
@@ -71,7 +72,9 @@ impl Chain {
     /// The chain of two programs with one batch and rows, where the producer's columns are the consumer's K. It stores
     /// nothing to the `private` temporaries. Unless it `may_reorder`, no factor crosses the operand's rounding.
     pub fn new(producer: &Program, consumer: &Program, private: &[Buffer], may_reorder: bool) -> Option<Self> {
-        [true, false].into_iter().find_map(|is_lazy| Self::rewritten(producer, consumer, private, may_reorder, is_lazy))
+        let rewritten = |lazy| Self::rewritten(producer, consumer, private, may_reorder, lazy);
+        let online = rewritten(None)?;
+        online.shift.and_then(|shift| rewritten(Some(shift.op))).or(Some(online))
     }
 
     fn rewritten(
@@ -79,22 +82,10 @@ impl Chain {
         consumer: &Program,
         private: &[Buffer],
         may_reorder: bool,
-        is_lazy: bool,
+        lazy: Option<ScalarOp>,
     ) -> Option<Self> {
-        let (forms, feeder, outer, states, updated, exponentials, totals) = Default::default();
-        let mut rewriter = Rewriter { producer, is_lazy, forms, feeder, outer, states, updated, exponentials, totals };
-        for (id, span) in producer.ids().zip(producer.spans()) {
-            let form = rewriter.form(id, span.columns == Grain::Whole);
-            rewriter.forms.push(form);
-        }
-
-        let left = &consumer.accumulators[0].products[0].left;
-        let written = producer.stores.iter().find(|store| store.access.buffer == left.buffer)?.value;
-        let Scaled { base, shift, factor, is_bounded } = rewriter.unrounded(written)?;
-        // bf16 has the range of the `f32` that the base is computed in.
-        if factor.is_some() && !(may_reorder && (is_bounded || left.element == ElementType::Bf16)) {
-            return None;
-        }
+        let mut rewriter = Rewriter::new(producer, lazy);
+        let Scaled { base, shift, factor, .. } = rewriter.operand(consumer, may_reorder)?;
         let mut stores = rewriter.consume(consumer, factor)?;
         for store in producer.stores.iter().filter(|store| !private.contains(&store.access.buffer)) {
             let is_late = store.values().all(|id| rewriter.forms[id.0].late.is_some());
@@ -104,28 +95,50 @@ impl Chain {
         }
 
         let Rewriter { mut feeder, outer, states, updated, exponentials, totals, .. } = rewriter;
-        let states: Vec<_> = states.into_iter().map(|(state, _)| state).collect();
+        let (states, inputs): (Vec<_>, Vec<_>) = states.into_iter().unzip();
         let outer = outer.finish(consumer.domain.clone(), stores, Vec::new());
         let mut links = states::kept(&updated);
         let rescale = shift.map(|shift| shift.rescale(&mut feeder, &updated));
         links.extend(rescale.map(|value| Store { access: Link::Rescale.into(), value }));
         links.push(Store { access: Link::Operand.into(), value: base });
-        if is_lazy {
+        let mut lazy_total = None;
+        if lazy.is_some() {
             let [Exponentials { value, shift: own, by, unscaled, is_large }] = exponentials[..] else { return None };
             let (maxima, shifted_states) = (&[own.maximum, unscaled], states.iter().map(|state| state.shift.is_some()));
             let softmax =
                 Softmax { op: own.op, shift: by, shifted_states: shifted_states.collect(), maxima, totals: &totals };
             let mut others = states.iter().enumerate().filter(|(position, _)| !maxima.contains(position));
-            if shift.is_none() || !others.all(|(_, state)| state.is_sum()) || !softmax.takes_any_shift(&outer) {
+            if !others.all(|(_, state)| state.is_sum()) || !softmax.takes_any_shift(&outer) {
                 return None;
             }
-            let sum = feeder.of_block(Reduction::Sum, value);
-            links.push(Store { access: Link::Unsettled.into(), value: own.unsettled(&mut feeder, is_large?, sum) });
+            lazy_total = Some((0..states.len()).find(|&at| states[at].is_sum() && inputs[at] == value)?);
+            links.push(Store { access: Link::Unsettled.into(), value: is_large? });
         }
         let programs =
             [outer, feeder.finish(producer.domain.clone(), links, Vec::new())].map(|program| program.pruned());
         let multiplies = programs.iter().all(|program| program.accumulators.len() == 1);
-        multiplies.then(|| Self { programs: programs.into(), lines: [None; 2], states, shift })
+        multiplies.then(|| Self { programs: programs.into(), lines: [None; 2], states, shift, lazy_total })
+    }
+}
+
+impl Program {
+    /// For a program that only stores the left operand of all of `consumer`'s products, normalised by sums along its rows:
+    /// one that stores it without its factor and then the terms of each sum, and `consumer` with that factor.
+    pub(crate) fn without_row_factor(&self, consumer: &Self, may_reorder: bool) -> Option<[Self; 2]> {
+        let mut rewriter = Rewriter::new(self, None);
+        let Scaled { base, factor, .. } = rewriter.operand(consumer, may_reorder)?;
+        let stores = rewriter.consume(consumer, Some(factor?))?;
+        let Rewriter { mut feeder, outer, states, .. } = rewriter;
+        let mut outer = outer.finish(consumer.domain.clone(), stores, consumer.pipelines.clone());
+        let access = self.stores[0].access.clone();
+        for sum in &mut outer.accumulators {
+            sum.products[0].left = consumer.accumulators[0].products[0].left.clone();
+        }
+
+        let operand = Store { value: feeder.map(ScalarOp::Cast, access.element, &[base]), access };
+        let terms = states::kept(&states.iter().map(|&(_, input)| input).collect::<Vec<_>>());
+        let copy = feeder.finish(self.domain.clone(), [vec![operand], terms].concat(), Vec::new());
+        states.iter().all(|(state, _)| state.is_sum()).then(|| [copy.pruned(), outer.pruned()])
     }
 }
 
@@ -137,7 +150,26 @@ impl Builder {
     }
 }
 
-impl Rewriter<'_> {
+impl<'a> Rewriter<'a> {
+    fn new(producer: &'a Program, lazy: Option<ScalarOp>) -> Self {
+        let (forms, feeder, outer, states, updated, exponentials, totals) = Default::default();
+        let mut rewriter = Self { producer, lazy, forms, feeder, outer, states, updated, exponentials, totals };
+        for (id, span) in producer.ids().zip(producer.spans()) {
+            let form = rewriter.form(id, span.columns == Grain::Whole);
+            rewriter.forms.push(form);
+        }
+        rewriter
+    }
+
+    /// The consumer's left operand, unless it has a factor that may not cross its rounding.
+    fn operand(&mut self, consumer: &Program, may_reorder: bool) -> Option<Scaled> {
+        let left = &consumer.accumulators[0].products[0].left;
+        let written = self.producer.stores.iter().find(|store| store.access.buffer == left.buffer)?.value;
+        // bf16 has the range of the `f32` that the base is computed in.
+        let may_move = |scaled: &Scaled| may_reorder && (scaled.is_bounded || left.element == ElementType::Bf16);
+        self.unrounded(written).filter(|scaled| scaled.factor.is_none() || may_move(scaled))
+    }
+
     fn late(&self, id: ValueId) -> ValueId {
         self.forms[id.0].late.expect("it was seen to be the same for all keys")
     }
@@ -220,9 +252,12 @@ impl Rewriter<'_> {
         }
         // Scaling keeps the order of scores, so it can follow their maximum.
         let (terms, scale) = self.unscaled(input);
-        let unscaled = self.find_state(state, terms, |Self { feeder, updated, is_lazy, .. }| {
+        let unscaled = self.find_state(state, terms, |Self { feeder, updated, lazy, .. }| {
             let (old, more) = (feeder.load(Link::State(updated.len()).into()), feeder.of_block(kind, terms));
-            if *is_lazy { feeder.lazy_maximum(old, more, scale) } else { state.updated(feeder, updated, more) }
+            match *lazy {
+                Some(op) => feeder.lazy_maximum(op, [old, more], scale),
+                None => state.updated(feeder, updated, more),
+            }
         });
         self.find_state(state, input, |this| this.feeder.map(ScalarOp::Mul, F32, &[this.updated[unscaled], scale]))
     }
@@ -245,11 +280,11 @@ impl Rewriter<'_> {
         let [so_far, scaled_so_far] =
             [unscaled, shift.maximum].map(|at| Shift::finite(&mut self.feeder, self.updated[at]));
         let (value, is_large) = match precision {
-            Precision::Fast if self.is_lazy => {
+            Precision::Fast if self.lazy.is_some() => {
                 let [value, is_large] = shift.fused_exponential(&mut self.feeder, terms, so_far, scale);
                 (value, Some(is_large))
             }
-            Precision::Fast => (shift.scaled_exponential(&mut self.feeder, terms, so_far, scale), None),
+            Precision::Fast => (self.feeder.scaled_exponential(op, terms, so_far, scale), None),
             _ => (shift.exponential(&mut self.feeder, scores, scaled_so_far), None),
         };
         let maximum = self.result(Reduction::Max, None, scores);

@@ -45,6 +45,21 @@ impl State {
     }
 }
 
+impl Builder {
+    /// What a score is multiplied by to give a power of two, if it has this `scale` before `op`.
+    pub(super) fn rate(&mut self, op: ScalarOp, scale: ValueId) -> ValueId {
+        let base = self.constant(if op == ScalarOp::Exp { std::f32::consts::LOG2_E } else { 1.0 }.to_number());
+        self.map(ScalarOp::Mul, F32, &[scale, base])
+    }
+
+    /// The fast exponential `op` of `(value - by) * scale`, with no more operations at each value.
+    pub(super) fn scaled_exponential(&mut self, op: ScalarOp, value: ValueId, by: ValueId, scale: ValueId) -> ValueId {
+        let factors = [self.map(ScalarOp::Sub, F32, &[value, by]), self.rate(op, scale)];
+        let exponent = self.map(ScalarOp::Mul, F32, &factors);
+        self.push(ValueOp::Map(ScalarOp::Exp2, Precision::Fast, vec![exponent]), F32)
+    }
+}
+
 impl Shift {
     /// What is subtracted for a maximum. An infinite one would make a NaN of every score that equals it.
     pub fn finite(builder: &mut Builder, maximum: ValueId) -> ValueId {
@@ -57,19 +72,6 @@ impl Shift {
     pub fn exponential(self, builder: &mut Builder, value: ValueId, by: ValueId) -> ValueId {
         let difference = builder.map(ScalarOp::Sub, F32, &[value, by]);
         builder.push(ValueOp::Map(self.op, self.precision, vec![difference]), F32)
-    }
-
-    /// What a score is multiplied by to give a power of two, if it has this `scale`.
-    pub fn rate(self, builder: &mut Builder, scale: ValueId) -> ValueId {
-        let base = builder.constant(if self.op == ScalarOp::Exp { std::f32::consts::LOG2_E } else { 1.0 }.to_number());
-        builder.map(ScalarOp::Mul, F32, &[scale, base])
-    }
-
-    /// The exponential of `(value - by) * scale`, with no more operations at each value.
-    pub fn scaled_exponential(self, builder: &mut Builder, value: ValueId, by: ValueId, scale: ValueId) -> ValueId {
-        let factors = [builder.map(ScalarOp::Sub, F32, &[value, by]), self.rate(builder, scale)];
-        let exponent = builder.map(ScalarOp::Mul, F32, &factors);
-        builder.push(ValueOp::Map(ScalarOp::Exp2, self.precision, vec![exponent]), F32)
     }
 
     /// The factor that takes a sum from the maximum `from` to the one among `maxima`.

@@ -3,7 +3,7 @@
 use super::finder::Finder;
 use super::outline::Step;
 use crate::graph::Over;
-use crate::program::{Formula, Program};
+use crate::program::{Formula, Product, Program, Source};
 
 /// A program with formulas, and the programs that would write those operands out.
 #[derive(Clone)]
@@ -11,6 +11,8 @@ pub struct Computed {
     /// The copies of the left operands, those of the right, and last the program itself.
     pub(super) programs: Vec<Program>,
     left_copies: usize,
+    /// If the left operand is normalised along its rows: the program that computes it, with their sums, in its main loop.
+    normalising: Option<Box<Program>>,
 }
 
 impl Computed {
@@ -24,7 +26,11 @@ impl Computed {
     }
 
     pub fn formulas(&self, side: usize) -> impl Iterator<Item = &Formula> {
-        self.reader().formulas_of(side)
+        self.computing(side == 0).formulas_of(side)
+    }
+
+    fn computing(&self, left: bool) -> &Program {
+        self.normalising.as_deref().filter(|_| left).unwrap_or(self.reader())
     }
 
     /// The programs that store the operands of these sides, not yet reshaped.
@@ -35,7 +41,7 @@ impl Computed {
 
     /// The program that computes the operands of these sides, and reads the others.
     pub fn product(&self, sides: [bool; 2]) -> Program {
-        let mut program = self.reader().clone();
+        let mut program = self.computing(sides[0]).clone();
         for product in program.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
             (0..2).filter(|&side| !sides[side]).for_each(|side| product.formulas[side] = None);
         }
@@ -48,7 +54,8 @@ impl Computed {
     }
 
     pub(super) fn with_programs(&self, change: impl Fn(&Program) -> Program) -> Self {
-        Self { programs: self.programs.iter().map(change).collect(), left_copies: self.left_copies }
+        let normalising = self.normalising.as_deref().map(&change).map(Box::new);
+        Self { programs: self.programs.iter().map(change).collect(), left_copies: self.left_copies, normalising }
     }
 }
 
@@ -58,12 +65,37 @@ impl Finder<'_> {
         for last in 0..self.steps.len() {
             let Step::Program(reader) = &self.steps[last] else { continue };
             let mut reader = reader.clone();
-            let [left, right] = [0, 1].map(|side| self.take_formulas(&mut reader, last, side));
+            let [mut left, right] = [0, 1].map(|side| self.take_formulas(&mut reader, last, side));
+            let normalising = left.is_empty().then(|| self.normalising(&reader, last)).flatten().map(Box::new);
+            if normalising.is_some() {
+                left = self.take_writers(&[reader.accumulators[0].products[0].left.buffer]);
+            }
             if !left.is_empty() || !right.is_empty() {
                 let (left_copies, programs) = (left.len(), [left, right, vec![reader]].concat());
-                self.steps[last] = Step::Computed(Computed { programs, left_copies });
+                self.steps[last] = Step::Computed(Computed { programs, left_copies, normalising });
             }
         }
+    }
+
+    /// The program of step `last` with a formula for its one left operand, if that is a norm whose factor may follow the sum.
+    fn normalising(&self, reader: &Program, last: usize) -> Option<Program> {
+        let (left, count) = (&reader.products().next()?.left, reader.accumulators.len());
+        let is_suited = |product: &Product| product.left == *left && may_compute(product, 0);
+        if reader.groups.is_some() || reader.products().count() > count || !reader.products().all(is_suited) {
+            return None;
+        }
+        let copy = self.lone_copy(left.buffer, count, last, &[reader])?;
+        // Another launch would sum the rows in another order, and so give the same value other bits.
+        let is_alone = self.steps[self.writers[&left.buffer]].programs()[0].stores.len() == 1;
+        let is_by_rows = copy.stores[0].access == left.clone().with_source(Source::Depth, Source::Column)
+            && (&copy.domain.batch, copy.domain.rows) == (&reader.domain.batch, reader.domain.rows);
+        if !is_alone || !is_by_rows || !copy.accumulators.is_empty() {
+            return None;
+        }
+        let [copy, mut program] = copy.without_row_factor(reader, self.may_reorder())?;
+        let formula = Formula::new(&copy, left).filter(|formula| formula.row_sums().len() > 0)?;
+        program.accumulators.iter_mut().for_each(|sum| sum.products[0].formulas[0] = Some(formula.clone()));
+        Some(program)
     }
 
     /// Gives the operands of one side their formulas, and takes out the programs that store them.
@@ -85,12 +117,7 @@ impl Finder<'_> {
         let operands = || reader.products().map(|product| product.operand(side));
         let formulas = reader.products().map(|product| {
             let operand = product.operand(side);
-            let is_suited = operand.element.is_narrow_float()
-                && operand.element.bytes() == 2
-                && !product.operand(1 - side).is_sparse()
-                && !product.is_scaled()
-                && (side == 1 || product.gathered.is_none());
-            if !is_suited {
+            if !may_compute(product, side) {
                 return None;
             }
             let reads = operands().filter(|other| other.buffer == operand.buffer).count();
@@ -100,4 +127,13 @@ impl Finder<'_> {
         });
         formulas.collect()
     }
+}
+
+fn may_compute(product: &Product, side: usize) -> bool {
+    let element = product.operand(side).element;
+    element.is_narrow_float()
+        && element.bytes() == 2
+        && !product.operand(1 - side).is_sparse()
+        && !product.is_scaled()
+        && (side == 1 || product.gathered.is_none())
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::outline::Step;
 use super::shaped::ShapedGraph;
 use crate::program::{Buffer, Program, Store};
+use crate::scalar::Precision;
 
 pub struct Finder<'a> {
     pub graph: &'a ShapedGraph<'a>,
@@ -34,6 +35,11 @@ pub fn join_steps(graph: &ShapedGraph, steps: &mut Vec<Step>) {
 }
 
 impl Finder<'_> {
+    /// Whether a factor for each row may move across an operand's rounding.
+    pub fn may_reorder(&self) -> bool {
+        self.graph.graph.math != Some(Precision::Exact)
+    }
+
     /// The part of a program that stores `buffer`, if that has no more than so many `reads`, all at step `last`, and the
     /// part could as well run there, beside `others`.
     pub fn lone_copy(&self, buffer: Buffer, reads: usize, last: usize, others: &[&Program]) -> Option<Program> {

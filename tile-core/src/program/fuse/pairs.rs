@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use super::finder::{Finder, overwrites, temporaries};
 use super::outline::Step;
 use crate::program::{Access, Buffer, Chain, Program, Source};
-use crate::scalar::Precision;
 
 /// Two such programs, with the same batch and rows. The producer's columns are the consumer's K.
 #[derive(Clone)]
@@ -60,9 +59,8 @@ impl Finder<'_> {
         let is_private = |buffer: &Buffer| self.readers.get(buffer) == Some(&reads(*buffer));
         let mut private: Vec<_> = temporaries(&producer).filter(is_private).collect();
 
-        let may_reorder = self.graph.graph.math != Some(Precision::Exact);
         let mut chain =
-            Chain::new(&producer, &consumer, &private, may_reorder).filter(|chain| !races(chain, &producer));
+            Chain::new(&producer, &consumer, &private, self.may_reorder()).filter(|chain| !races(chain, &producer));
         self.take(first, |_| true);
         let mut apart = Vec::new();
         if let Some(chain) = &mut chain {

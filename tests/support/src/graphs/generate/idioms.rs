@@ -78,7 +78,7 @@ impl Generator {
         self.float(Select, &operands)
     }
 
-    fn mean(&mut self, tile: NodeId, over: Over) -> NodeId {
+    pub(super) fn mean(&mut self, tile: NodeId, over: Over) -> NodeId {
         let (rows, columns) = plane(&self.shape(tile));
         let count = self.add(Op::Extent(if over == Over::Rows { rows } else { columns }), I64, vec![Axis::One; 2]);
         let operands = [self.reduce(Reduction::Sum, over, tile, None), self.cast(count, F32)];

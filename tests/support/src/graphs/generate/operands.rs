@@ -3,7 +3,7 @@
 use rand::Rng;
 use tile_runtime::element::ElementType::{self, Bf16, Bool, F8E4M3, F16, F32, I8, I32, I64, U8, U32};
 use tile_runtime::element::Number;
-use tile_runtime::graph::{Axis, Factors, NodeId, Op, ProductMode, Role};
+use tile_runtime::graph::{Axis, Factors, NodeId, Op, Over, ProductMode, Role};
 use tile_runtime::scalar::ScalarOp::{self, *};
 
 use super::{BATCH, EXPERTS, Generator, Shape, grouped, plane, with_plane};
@@ -70,8 +70,19 @@ impl Generator {
             let (op, scales) = (self.choose(&[Mul, Mul, Mul, Div]), self.cast(scales, F32));
             value = self.float(op, &[value, scales]);
         }
+        if side == 0 && self.chance(0.4) {
+            value = self.rms_normalised(value);
+        }
         let operand = self.cast(value, element);
         if side == 0 { operand } else { self.transpose(operand) }
+    }
+
+    fn rms_normalised(&mut self, tile: NodeId) -> NodeId {
+        let squares = self.float(Mul, &[tile, tile]);
+        let terms = [self.mean(squares, Over::Columns), self.constant(1e-6)];
+        let mean = self.float(Add, &terms);
+        let factors = [tile, self.float(Rsqrt, &[mean])];
+        self.float(Mul, &factors)
     }
 
     fn coarser(&mut self, shape: &[Axis]) -> Shape {

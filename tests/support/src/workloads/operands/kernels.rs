@@ -1,7 +1,10 @@
 //! Kernels with a computed operand, as a user would first write them.
 
-use tile_runtime::kernels::E2M1;
+use tile_runtime::kernels::{E2M1, E8m0};
 use tile_runtime::prelude::*;
+
+/// The weight formats that have no ready-made kernel.
+pub const FORMATS: [&str; 6] = ["nvfp4", "int8_blocks", "int4_minimum", "mxfp8", "fp8_squares", "int4_blocks"];
 
 #[tile_kernel]
 pub fn rmsnorm_gemm<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
@@ -65,4 +68,37 @@ pub fn int4_minimum<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
     y: Out<T, (M, N)>,
 ) {
     y.store(mma(x, (weight.unpack().cast::<f32>() * scales + minimum).cast::<T>().t()).cast());
+}
+
+/// FP8, with a power of two for each 32.
+#[tile_kernel]
+pub fn mxfp8<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    weight: In<F8E4M3, (N, K)>,
+    scales: In<u8, (N, Groups<K, 32>)>,
+    y: Out<T, (M, N)>,
+) {
+    y.store(mma(x, (weight * scales.then(E8m0)).cast::<T>().t()).cast());
+}
+
+/// FP8, with a scale for each block of 128 by 128.
+#[tile_kernel]
+pub fn fp8_squares<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    weight: In<F8E4M3, (N, K)>,
+    scales: In<f32, (Groups<N, 128>, Groups<K, 128>)>,
+    y: Out<T, (M, N)>,
+) {
+    y.store(mma(x, (weight * scales).cast::<T>().t()).cast());
+}
+
+/// 4-bit codes in bytes, about a zero point of 8, with a scale for each 32.
+#[tile_kernel]
+pub fn int4_blocks<T: Float<Compute = f32>, M: Dim, N: Dim, K: Dim>(
+    x: In<T, (M, K)>,
+    weight: In<u8, (N, Groups<K, 2>)>,
+    scales: In<T, (N, Groups<K, 32>)>,
+    y: Out<T, (M, N)>,
+) {
+    y.store(mma(x, ((weight.unpack().cast::<f32>() - 8.0) * scales).cast::<T>().t()).cast());
 }

@@ -90,6 +90,20 @@ pub fn int4_minimum(inputs: &[Source], sample: Sample) -> Vec<Expected> {
     decoded(&inputs[0], inputs[1].rows(), sample, |n, k| rounded(weight(n, k), ElementType::F32))
 }
 
+pub fn mxfp8(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let weight = |n, k| inputs[1].element(n, k) * (inputs[2].element(n, k / 32) - 127.0).exp2();
+    decoded(&inputs[0], inputs[1].rows(), sample, weight)
+}
+
+pub fn fp8_squares(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    let weight = |n, k| inputs[1].element(n, k) * inputs[2].element(n / 128, k / 128);
+    decoded(&inputs[0], inputs[1].rows(), sample, |n, k| rounded(weight(n, k), ElementType::F32))
+}
+
+pub fn int4_blocks(inputs: &[Source], sample: Sample) -> Vec<Expected> {
+    decoded(&inputs[0], inputs[1].rows(), sample, |n, k| (inputs[1].code(n, k, 4) - 8.0) * inputs[2].element(n, k / 32))
+}
+
 pub fn mxfp4(inputs: &[Source], sample: Sample) -> Vec<Expected> {
     decoded(&inputs[0], inputs[1].rows(), sample, |n, k| microscaled(&inputs[1], &inputs[2], n, k))
 }
@@ -114,7 +128,13 @@ fn after(inputs: &[Source], sample: Sample, changed: impl Fn(&[f64]) -> Vec<f64>
 }
 
 pub fn rmsnorm_gemm(inputs: &[Source], sample: Sample) -> Vec<Expected> {
-    after(inputs, sample, |x| normalised(x, &inputs[2].row(0), RMS_EPSILON))
+    let (x, gain) = (inputs[0].row(sample.of(inputs[0].rows())), inputs[2].row(0));
+    // The row's factor may come before the rounding, or after the product.
+    let factor = (x.iter().map(|x| x * x).sum::<f64>() / x.len() as f64 + RMS_EPSILON).sqrt().recip();
+    let mut expected = after(inputs, sample, |x| zip(x, &gain, |x, gain| x * gain));
+    expected[0].values.iter_mut().for_each(|sum| *sum *= factor);
+    expected.extend(after(inputs, sample, |x| normalised(x, &gain, RMS_EPSILON)));
+    expected
 }
 
 pub fn cast_gemm(inputs: &[Source], sample: Sample) -> Vec<Expected> {

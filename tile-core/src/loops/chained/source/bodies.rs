@@ -61,11 +61,13 @@ pub fn emit(schedule: &Schedule, chain: &Chain, survey: &Survey, builder: &mut K
 
     let rings = if let MainLoop::Hopper(rings) = &schedule.main_loop { Some(rings) } else { None };
     let matrices = rings.map(|rings| &rings.matrices);
-    for (name, program) in [("quick_feeder", &chain.quick(&schedule.masks)), ("feeder", &chain.masked())] {
+    // The quick feeder takes only whole blocks, so its loads need no guards.
+    let (quick, masked) = (chain.quick(&schedule.masks), chain.masked());
+    for (name, program, end) in [("quick_feeder", &quick, "column + (1 << 16)"), ("feeder", &masked, "args.keys")] {
         // The plan lists the sweeps of the feeder as it is written, and then those of the epilogue.
         builder.sweeps.clear();
         let mut phases = over_keys(program, schedule.layouts[0].clone());
-        (phases.pads_columns, phases.merges_sums) = (false, false);
+        (phases.pads_columns, phases.merges_sums, phases.column_end) = (false, false, end);
         epilogue::emit_body(name, &phases, &mut FeederTransfers { phases: &phases, matrices }, builder);
     }
 

@@ -52,8 +52,10 @@ pub fn shared_members(
         ("LONGEST_RUN", if promotes { Accumulator::LONGEST_RUN as u32 / schedule.keys } else { 0 }),
     ];
     numbers.iter().for_each(|(name, number)| emit!(code, "static constexpr int {name} = {number};"));
-    emit!(code, "static constexpr int PACKED = {};", schedule.packed.map_or(-1, |dimension| dimension as i32));
-    let flags = [("RESCALES", chain.rescales()), ("IS_LAZY", chain.is_lazy()), ("SPLITS", is_split(chain))];
+    for (name, position) in [("PACKED", schedule.packed), ("LAZY_TOTAL", chain.lazy_total)] {
+        emit!(code, "static constexpr int {name} = {};", position.map_or(-1, |position| position as i32));
+    }
+    let flags = [("RESCALES", chain.rescales()), ("SPLITS", is_split(chain))];
     flags.iter().for_each(|(name, flag)| emit!(code, "static constexpr bool {name} = {flag};"));
     let sums = chain.states.iter().enumerate().filter(|(_, state)| state.is_sum());
     let sums: String = sums.map(|(position, _)| format!("n == {position} || ")).collect();

@@ -35,6 +35,8 @@ coefficients! {
     ComputedElement = 0.006,
     ComputedSlot = 0.005,
     ComputedStage = 50.0,
+    /// The share of that which is left where consumers have helpers.
+    ComputedHelped = 0.75,
     /// How much each doubling of a cluster slows that work down.
     ComputedCluster = 0.04,
     /// One step of an epilogue, and one of its instructions, for a warp that has a scheduler to itself.

@@ -61,15 +61,16 @@ impl Scheduler<'_> {
         };
 
         let all_rows = self.sizes.entries as f64 * self.sizes.rows as f64;
-        let finishing = if work.walks && work.parts[1] > 1 {
+        let finishing = if work.leaves_parts() {
             self.c[SecondLaunch] + all_rows * work.parts[1] as f64 * self.c[PartialResult]
         } else {
             0.0
         };
         let (memory, full) =
             (self.memory_time(work), (work.clusters * self.blocks()) as f64 / f64::from(search.card.limits.processors));
-        let spilling =
-            1.0 + f64::from(candidate.registers.saturating_sub(search.registers()[1])).sqrt() * self.c[Spilling];
+        let spilling = 1.0
+            + f64::from(candidate.registers.saturating_sub(search.registers(&candidate.schedule)[1])).sqrt()
+                * self.c[Spilling];
         spilling * slowest(&[tiles, memory])
             + self.c[MemoryShare] * memory.min(tiles)
             + self.c[UnevenGpcs] * memory * if self.blocks() == 1 { 1.0 - full } else { 0.0 }

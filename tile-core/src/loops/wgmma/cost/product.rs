@@ -46,7 +46,8 @@ impl Scheduler<'_> {
         let elements = f64::from(schedule.oriented(schedule.tile)[0] * self.search.operands.stage_depth());
         let computing = elements * (self.c[ComputedElement] + tile.slots * self.c[ComputedSlot]);
         let coupling = 1.0 + self.c[ComputedCluster] * (self.blocks() as f64).log2();
-        products.hypot(coupling * (computing + self.c[ComputedStage]))
+        let share = if schedule.has_helpers() { self.c[ComputedHelped] } else { 1.0 };
+        products.hypot(share * coupling * (computing + self.c[ComputedStage]))
     }
 
     /// The cycles of the tensor cores and of shared memory that one stage takes.

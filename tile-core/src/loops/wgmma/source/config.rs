@@ -27,7 +27,12 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
     let computed = operands.computed.zip(candidate.computed.as_ref());
     if let Some((side, tile)) = computed {
         if let Some(entries) = tile.table {
-            computed::define_table(entries, schedule.shared_bytes(candidate.epilogue_bytes()), builder, &mut code);
+            computed::define_table(
+                entries,
+                schedule.shared_bytes(candidate.fixed_bytes() - tile.table_bytes()),
+                builder,
+                &mut code,
+            );
         }
         builder.include("mainloop/wgmma_computed.cuh");
         formula::source::define(tile, side, operands.parts()[side], builder, &mut code);
@@ -57,14 +62,15 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
     let numbers = [
         ("DEPTH", operands.stage_depth()),
         ("PANELS", operands.panels),
+        ("ROW_SUMS", search.program.row_sums() as u32),
         ("STAGES", schedule.stages),
         ("CLUSTER_ROWS", down),
         ("CLUSTER_COLUMNS", across),
         ("BATCH_RANK", search.program.domain.batch.len() as u32 + u32::from(splits)),
         ("CLASSES", operands.classes() as u32),
         ("SKEW_PERIOD", operands.skew.map_or(1, |skew| skew.period as u32)),
-        ("PRODUCER_REGISTERS", search.registers()[0]),
-        ("CONSUMER_REGISTERS", search.registers()[1]),
+        ("PRODUCER_REGISTERS", search.registers(&schedule)[0]),
+        ("CONSUMER_REGISTERS", search.registers(&schedule)[1]),
         ("BARRIER_BYTES", BARRIER_BYTES),
         ("STAGING_BYTES", candidate.staging.bytes()),
         ("EXCHANGE_BYTES", candidate.exchange_bytes),
@@ -76,6 +82,7 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
         ("SWAPPED", schedule.swapped),
         ("PROMOTES", schedule.promotes),
         ("SHIFTS_REGISTERS", candidate.registers > FEW_REGISTERS || computed.is_some()),
+        ("HAS_HELPERS", schedule.has_helpers()),
         ("SHORT_OF_REGISTERS", candidate.clears),
         ("GROUPED", search.program.groups.is_some()),
         ("GATHERS", operands.gathers),

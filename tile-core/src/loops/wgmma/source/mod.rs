@@ -16,9 +16,6 @@ use crate::schedule::Consumers;
 use instruction::Instruction;
 use transfers::StagedTransfers;
 
-/// One producer warpgroup and two consumers.
-pub const THREADS: u32 = 3 * 128;
-
 pub fn write(variant: &Wgmma, phases: &Phases, mut builder: KernelBuilder) -> Template {
     let (Wgmma { search, candidate, .. }, schedule) = (variant, variant.schedule());
     let ([rows, columns], [down, across], operands) = (schedule.tile, schedule.cluster, &search.operands);
@@ -36,6 +33,7 @@ pub fn write(variant: &Wgmma, phases: &Phases, mut builder: KernelBuilder) -> Te
         (schedule.promotes, ", each stage added in f32"),
         (schedule.consumers == Consumers::PingPong, ", ping-pong"),
         (schedule.consumers == Consumers::Cooperative, ", cooperative"),
+        (schedule.has_helpers(), ", with helpers"),
     ];
     main_loop.extend(traits.into_iter().filter_map(|(holds, text)| holds.then_some(text)));
     let mut details = vec![
@@ -51,5 +49,9 @@ pub fn write(variant: &Wgmma, phases: &Phases, mut builder: KernelBuilder) -> Te
     details.extend(phases.reduction_scope().map(|scope| ("reduces in", scope.into())));
     let shared_bytes = schedule.shared_bytes(candidate.fixed_bytes());
     let body = String::from("wgmma_main_loop<Config, epilogue::Body>(args);");
-    builder.finish(&body.into(), Geometry { cluster: down * across, shared_bytes, ..Geometry::of(THREADS) }, details)
+    builder.finish(
+        &body.into(),
+        Geometry { cluster: down * across, shared_bytes, ..Geometry::of(schedule.threads()) },
+        details,
+    )
 }
