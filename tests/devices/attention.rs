@@ -28,6 +28,7 @@ cases! {
     causal = 2, "causal 2x150x4/2x32 queries=70", "shares keys";
     paged = 3, "paged 5x304x4/1x40 queries=2 values=72", "over 1x1";
     unaligned_heads = 2, "cached 2x150x2/1x20 values=13", "multiples of 16 bytes";
+    backward = 2, "causal_backward 1x150x4/2x64 queries=100", "sums entries";
 }
 
 cases! {
@@ -54,6 +55,9 @@ cases! {
     nearby = 2, "nearby 1x500x2/1x16 window=70", "1 skip";
     forgetting = 2, "forgetting 1x300x1/1x16", "lazy";
     squared_relu = 2, "squared_relu 1x300x1/1x16", "1 skip";
+    backward_with_odd_sizes = 2, "full_backward 2x137x1/1x40 values=72 float16", "2 of scores, and 1 of sums";
+    backward_of_long_heads = 1, "causal_backward 1x270x1/1x128", "2 of scores, and 2 of sums";
+    backward_of_unaligned_heads = 2, "causal_backward 1x70x2/1x20 queries=150", "multiples of 16 bytes";
     mlp = 2, "mlp 300x72x200", "1 launch";
 }
 
@@ -63,6 +67,10 @@ cases! {
     many_wide_blocks = 132, "full 2x2500x8/8x64", "192 rows by 128 keys";
     many_uneven_items = 132, "packed 1x4000x16/4x64", "over 1x1";
     long_paged_heads = 132, "paged 9x2048x8/2x256", "chained";
+    backward_of_many_items = 132, "causal_backward 3x1500x24/8x128", "sums entries";
+    backward_of_few_items = 132, "full_backward 1x2500x8/2x64", "2 of scores";
+    backward_of_the_longest_heads = 132, "causal_backward 1x700x2/2x256", "2 of scores";
+    backward_that_no_loop_chains = 2, "causal_backward 1x4500x1/1x264", "for each of";
     heads_that_no_loop_chains = 2, "causal 1x5000x2/1x264 queries=700", "for each of";
 }
 

@@ -2,7 +2,9 @@
 
 mod arguments;
 mod attention;
+mod backward;
 mod bad_indices;
+mod batch_sums;
 mod capture;
 mod chains;
 mod computed;
@@ -22,10 +24,12 @@ mod numerics;
 mod padding;
 mod products;
 mod quantized;
+mod random;
 mod random_graphs;
 mod rows;
 mod scalar_code;
 mod scalars;
+mod selection;
 mod simt;
 mod sparse;
 mod streams;

@@ -46,6 +46,7 @@ fn apply<A: Element, R: Element>(
             parameter: position,
             value: NodeId(position),
             scatter: None,
+            accumulates: false,
         }));
     }
     let count = operands[0].len();

@@ -65,6 +65,13 @@ workloads! {
     transpose = "transpose 3x49x130 float16",
     add = "add 10001 int8+int8",
     rmsnorm = "rmsnorm 37x1000",
+    top = "top_50 3x5001",
+    router = "router_top_8 70x200",
+    top_p_sample = "top_p_sample 5x3001",
+    cumsum = "cumsum 5x9001",
+    dropout = "dropout_residual 37x1001",
+    scatter = "scatter_add_skewed 700x40 into 97",
+    layernorm_backward = "layernorm_backward 150x264",
     softmax = "softmax 9x5001",
 }
 

@@ -38,6 +38,17 @@ TILE_DEVICE void report(u32* fault) { *static_cast<volatile u32*>(fault) = 1; }
 // Where a group that starts at `start` ends: at `wanted`, unless that falls or passes the last of `rows`.
 TILE_DEVICE i64 clamped_end(i64 wanted, i64 start, i64 rows) { return wanted < start ? start : smaller(wanted, rows); }
 
+// The K that a block sums.
+struct DepthRange {
+    i64 start, length;
+};
+
+// That from `first` to before `end`, kept within all `depth` of K.
+TILE_DEVICE DepthRange clamped_range(i64 first, i64 end, i64 depth) {
+    const i64 start = clamped_end(first, 0, depth);
+    return {start, clamped_end(end, start, depth) - start};
+}
+
 // An index as a position, or -1. One past the end is reported, unless it belongs to padding.
 TILE_DEVICE i64 checked_index(i64 index, i64 extent, bool inside, u32* fault) {
     if (index >= extent && inside) report(fault);

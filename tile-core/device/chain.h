@@ -29,20 +29,20 @@ struct SlabBlock {
 
 // The bytes from a batch entry's start to a key's line of the keys or of the values, or -1 if that is all zeros.
 template <class Operand, class Arguments>
-TILE_DEVICE i64 line_offset(const Arguments& args, const u32* batch, i32 key) {
+TILE_DEVICE i64 line_offset(const Arguments& args, const u32* batch, i32 key, int part = 0) {
     i64 line = key;
     if constexpr (Operand::HAS_LINES) {
         Point<0, 1> point{batch, 0, smaller<i32>(key, args.keys - 1)};
         run_once<Operand::template Lines>(args, point, point);
         line = point.outputs[0];
     }
-    return key < args.keys && line >= 0 ? line * 2 * Operand::stride(args) : -1;
+    return key < args.keys && line >= 0 ? line * 2 * Operand::stride(args, part) : -1;
 }
 
 // Turns each block of a slab's scores into the second product's operand, and keeps the states of its rows.
 template <class Config, class Block>
 struct Feeding {
-    static constexpr int ROWS = Config::HELD_ROWS, COLUMNS = SLAB_ROWS * Config::KEYS / Config::LANES / ROWS;
+    static constexpr int ROWS = Config::HELD_ROWS, COLUMNS = SLAB_ROWS * Config::KEYS / Config::LANES / ROWS, PAIRS = ROWS * COLUMNS / 2;
     static constexpr bool IS_LAZY = Config::LAZY_TOTAL >= 0;
     static constexpr int TOTAL = IS_LAZY ? Config::LAZY_TOTAL : 0;
     // Only the maximum's own weight is exact in 16 bits. So a lazy softmax lets no other pass that is more than `GROWTH`
@@ -56,7 +56,7 @@ struct Feeding {
     struct Links {
         Scores& scores;
         i64 inputs[2];
-        f32 states[Config::STATES + 1][ROWS], operand[ROWS][COLUMNS], rescale[ROWS], limit[ROWS];
+        f32 states[Config::STATES + 1][ROWS], operands[Config::SUM_PARTS][ROWS][COLUMNS], rescale[ROWS], limit[ROWS];
         bool unsettled[ROWS];
 
         TILE_DEVICE Scores& multiply() const { return scores; }
@@ -77,7 +77,7 @@ struct Feeding {
         is_settled = !IS_LAZY;
     }
 
-    // Fills `operand`, and calls `rescale(factors)` if the sums so far must shrink.
+    // Fills `operand`, one part after the other, and calls `rescale(factors)` if the sums so far must shrink.
     template <class Scores, class Words, class Rescale>
     TILE_DEVICE void take(bool is_masked, Scores& scores, Words& operand, Rescale rescale) {
         const bool is_done = is_settled && !is_masked && run<IS_LAZY>(quick, quick_values, scores, operand, rescale);
@@ -92,8 +92,8 @@ struct Feeding {
         TILE_UNROLL for (int i = 0; IS_LAZY && !GUESS && i < ROWS; ++i) links.limit[i] = limit(i);
         body.tile(values, links);
         // Scores lie just as the next instruction wants its operand: in pairs of keys, which alternate between rows.
-        TILE_UNROLL for (int n = 0; n < ROWS * COLUMNS / 2; ++n) {
-            const f32* pair = links.operand[n % ROWS] + n / ROWS * 2;
+        TILE_UNROLL for (int n = 0; n < Config::SUM_PARTS * PAIRS; ++n) {
+            const f32* pair = links.operands[n / PAIRS][n % ROWS] + n % PAIRS / ROWS * 2;
             // Rounding them only after the vote would take twice the registers.
             operand[n / 4][n % 4] = opaque(convert_pair<typename Config::Element>(pair[0], pair[1]));
         }

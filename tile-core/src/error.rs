@@ -26,6 +26,8 @@ pub enum PlanError {
     Unpadded { axis: &'static str, extent: usize, tile: u32 },
     #[error("`swap_columns::<{width}>` needs a multiple of {} columns, but axis `{axis}` is {extent}", 2 * *.width as u128)]
     UnpairedColumns { width: usize, axis: String, extent: usize },
+    #[error("axis `{axis}` is {extent}, and at most {limit} elements or keys can be put in order")]
+    TooLongToOrder { axis: String, extent: usize, limit: usize },
     #[error("`{parameter}` is written, but with shape {shape:?} and strides {strides:?} it overlaps itself")]
     OverlappingOutput { parameter: String, shape: Vec<usize>, strides: Vec<usize> },
     #[error("`{parameter}` cannot have this layout: {reason}")]
@@ -48,6 +50,8 @@ pub enum PlanError {
     TooManyArguments { kernel: String, bytes: usize, limit: usize },
     #[error("in kernel `{kernel}`, {what} has a width of 0")]
     ZeroWidth { kernel: String, what: &'static str },
+    #[error("`row_top` in kernel `{kernel}` asks for {count} values, and can give from 1 to {limit}")]
+    TopCount { kernel: String, count: usize, limit: usize },
     #[error(
         "`{kernel}` uses the result of `by_group` on its own; first combine it with a tile that has the grouped rows"
     )]

@@ -5,8 +5,8 @@ pub use crate::element::{
 };
 pub use crate::graph::ProductMode;
 pub use crate::lang::{
-    Axis, Const, Dim, EpilogueNode, Groups, In, InOut, One, Out, Shape, Sparse, Tile, TileTuple, Uniform, extent, mma,
-    mma_with, positions,
+    Axis, Const, Dim, EpilogueNode, Groups, In, InOut, One, Out, Philox, Shape, Sparse, Tile, TileTuple, Uniform,
+    extent, mma, mma_by_group, mma_with, positions, positions_in,
 };
 pub use crate::nodes::*;
 pub use crate::plan::Problem;

@@ -101,6 +101,13 @@ impl Array {
         Self::from_fn(broadcast(&self.shape, &other.shape), |index| function(self.at(index), other.at(index)))
     }
 
+    /// The sums over each axis that `shape` lacks, or has as 1.
+    pub fn sum_to(&self, shape: impl AsRef<[usize]>) -> Self {
+        let (mut sums, mut values) = (Self::full(shape, 0.0), self.values.iter());
+        for_each_index(&self.shape, |index| sums.values[position(&sums.shape, index)] += values.next().unwrap_or(&0.0));
+        sums
+    }
+
     /// The last two axes exchanged.
     pub fn t(&self) -> Self {
         let (batch, rows, columns) = self.matrices();

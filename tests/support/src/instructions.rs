@@ -43,7 +43,7 @@ pub fn pinned_product(instruction: &Instruction) -> Kernel {
             node(Op::Transpose(NodeId(1)), operands[1], [2, 1]),
             node(Op::Product(Factors::plain(NodeId(0), NodeId(2), mode)), sum, [0, 1]),
         ],
-        stores: vec![Store { parameter: 2, value: NodeId(3), scatter: None }],
+        stores: vec![Store::whole(2, NodeId(3))],
         ..Graph::default()
     };
     Kernel::new(graph).with_pipeline(Pipeline::on(target).mma(Selection { family, operands, shape: [m, n] }))

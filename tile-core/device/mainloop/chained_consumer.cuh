@@ -1,5 +1,5 @@
 // The warpgroups that multiply a chain. Each issues one block's sums and the next block's scores together, and then runs
-// the feeder on those scores.
+// the feeder on those scores. With too few registers for that, it waits for the sums first.
 #pragma once
 #include "chain.h"
 #include "mainloop/chained_layout.cuh"
@@ -10,13 +10,20 @@ namespace tile {
 
 // The registers of a thread's scores, operand and sums.
 template <class Config>
-constexpr int FRAGMENT_REGISTERS = Config::KEYS / 2 + Config::KEYS / 4 + Config::Values::Tile::EXTENT / 2;
+constexpr int FRAGMENT_REGISTERS = Config::SCORE_PARTS * Config::KEYS / 2 + Config::SUM_PARTS * (Config::KEYS / 4 + Config::Values::Tile::EXTENT / 2);
+
+// The rows of a product with so many `PARTS`, each of which has one band in a warpgroup.
+template <class Config, int PARTS_>
+struct Bands {
+    static constexpr int PARTS = PARTS_, EXTENT = Config::SLABS * SLAB_ROWS;
+    static constexpr bool SPARSE = false;
+};
 
 // A slab, with what `staging/` asks of its block.
 template <class Config>
 struct StagingSlab : SlabBlock<Config, (4 * FRAGMENT_REGISTERS<Config> > 3 * Config::CONSUMER_REGISTERS)> {
     // The widest sums leave no registers for what only the epilogue needs.
-    static constexpr bool SWAPPED = false, SAVES_REGISTERS = Config::Values::Tile::EXTENT > 128;
+    static constexpr bool SWAPPED = false, SAVES_REGISTERS = Config::SUM_PARTS * Config::Values::Tile::EXTENT > 128;
     const u32 consumer_warp = this->warp;
     bool has_unfenced_reads = false;
 
@@ -34,8 +41,8 @@ template <class Config, class Arguments>
 struct ChainConsumer {
     using Shared = ChainLayout<Config>;
     using Slab = StagingSlab<Config>;
-    using Scores = WgmmaFragment<f32, typename Shared::QueryTile, typename Shared::KeyTile, Config::SLABS / 4, false>;
-    using Sums = WgmmaFragment<f32, typename Shared::QueryTile, typename Shared::ValueTile, Config::SLABS / 4, false>;
+    using Scores = WgmmaFragment<f32, Bands<Config, Config::SCORE_PARTS>, typename Shared::KeyTile, Config::SLABS / 4, false>;
+    using Sums = WgmmaFragment<f32, Bands<Config, Config::SUM_PARTS>, typename Shared::ValueTile, Config::SLABS / 4, false>;
     using ScoreMma = Wgmma<typename Config::ScoreInstruction, Scores, 64>;
     using SumMma = Wgmma<typename Config::SumInstruction, Sums, 64>;
     static constexpr int SUM_STEPS = Config::KEYS / 16;
@@ -56,13 +63,13 @@ struct ChainConsumer {
         Feeding<Config, Slab> feeding(args, slab);
         for (;;) {
             queries.wait_until_full();
-            const u32 item = shuffle_word(Shared::item_note(queries.index), 0);
+            u32 item = shuffle_word(Shared::item_note(queries.index), 0);
             if (item == KeyBlock::NONE) break;
             slab.find(args.order, item);
             const i32 slabs_left = args.slabs - slab.work.item.first_slab;
             has_rows = i32(slab.warp) < slabs_left;
             Finished<Config, Sums> finished;
-            sum_item(feeding, finished.sums);
+            sum_item(item, feeding, finished.sums);
             // The item's number takes fewer registers to hold than its coordinates.
             if constexpr (Slab::SAVES_REGISTERS) slab.find(args.order, opaque(item));
             if (i32(slab.consumer() * 4) >= slabs_left) continue;
@@ -76,18 +83,31 @@ struct ChainConsumer {
         epilogue.drain();
     }
 
-    TILE_DEVICE void sum_item(Feeding<Config, Slab>& feeding, Sums& results) {
+    TILE_DEVICE void sum_item(u32& item, Feeding<Config, Slab>& feeding, Sums& results) {
         SumMma sum_mma;
         auto& sums = sum_mma.instruction.sums;
         TILE_UNROLL for (int n = 0; n < SumMma::SUMS; ++n) sums[n] = 0;
         LongSums<Config, SumMma::SUMS> long_sums;
+        u32 summed = 0;
+        _Pragma("unroll 1") for (;;) {
+            sum_entry(feeding, sum_mma, long_sums, summed);
+            if (slab.work.item.is_last_entry(args.order)) break;
+            queries.wait_until_full();
+            slab.find(args.order, ++item);
+        }
+        long_sums.add_to(sums);
+        sum_mma.read(results.value);
+    }
+
+    // Adds one batch entry to sums that have so many blocks `summed` already.
+    TILE_DEVICE void sum_entry(Feeding<Config, Slab>& feeding, SumMma& sum_mma, LongSums<Config, SumMma::SUMS>& long_sums, u32& summed) {
+        auto& sums = sum_mma.instruction.sums;
         KeyBlock block = next_block();
         feeding.begin();
-        u32 summed = 0;
         _Pragma("unroll 1") for (bool is_last = false; !is_last;) {
             if (is_hidden(block)) {
                 is_last = block.has(KeyBlock::LAST);
-                values.wait_until_full();
+                wait_for_values();
                 release_keys(block), release(values);
                 if (!is_last) block = next_block();
                 continue;
@@ -99,22 +119,22 @@ struct ChainConsumer {
                 Scores scores;
                 score_mma.read(scores.value);
                 release_keys(block);
-                u32 operand[SUM_STEPS][4];
+                u32 operand[Config::SUM_PARTS * SUM_STEPS][4];
                 slab.first_column = block.number() * Config::KEYS;
                 const auto rescale = [&](const auto& by) {
                     if (summed > 0) long_sums.rescale(sums, by);
                 };
                 // A warp with no rows multiplies whatever its registers hold.
                 if (has_rows) feeding.take(block.has(KeyBlock::MASKED, slab.consumer()), scores, operand, rescale);
-                else TILE_UNROLL for (int n = 0; n < 4 * SUM_STEPS; ++n) asm volatile("" : "=r"(operand[n / 4][n % 4]));
+                else TILE_UNROLL for (int n = 0; n < 4 * Config::SUM_PARTS * SUM_STEPS; ++n) asm volatile("" : "=r"(operand[n / 4][n % 4]));
                 const bool replaces = long_sums.carry_on(sums, summed);
                 summed = replaces ? 1 : summed + 1;
 
-                if constexpr (!VALUES_COME_EARLY) values.wait_until_full();
+                if constexpr (!VALUES_COME_EARLY) wait_for_values();
                 is_last = block.has(KeyBlock::LAST);
                 if (!is_last) block = next_block();
                 // ptxas lets products overlap only if no branch lies between their issue and the wait for them.
-                if (is_last || is_hidden(block)) {
+                if (!Config::OVERLAPS || is_last || is_hidden(block)) {
                     issue_sums(sum_mma, operand, !replaces);
                     wgmma_wait<0>();
                     fence_operands(sums);
@@ -130,28 +150,33 @@ struct ChainConsumer {
                 release(summed_values);
             }
         }
-        long_sums.add_to(sums);
-        sum_mma.read(results.value);
     }
 
     TILE_DEVICE bool is_hidden(KeyBlock block) const { return block.has(KeyBlock::HIDDEN, slab.consumer()); }
 
+    TILE_DEVICE void wait_for_values() const {
+        if constexpr (!Config::VALUES_ARE_KEYS) values.wait_until_full();
+    }
+
     TILE_DEVICE void wait_for_scores() {
-        if constexpr (VALUES_COME_EARLY) values.wait_until_full();
+        if constexpr (VALUES_COME_EARLY) wait_for_values();
         if (Config::MATRIX_BYTES > 0 && has_rows) mbarrier_wait(Shared::matrix_barrier(slab.warp), matrix_parity), matrix_parity ^= 1;
         wgmma_wait<0>();
     }
 
     TILE_DEVICE void release_keys(KeyBlock block) {
-        release(keys);
+        if constexpr (Config::VALUES_ARE_KEYS) keys.advance();
+        else release(keys);
         if (block.has(KeyBlock::LAST)) release(queries);
     }
 
-    // Waits for a block of keys, and asks for this warp's part of the matrices that the feeder reads with it.
+    // Waits for a block of keys, and asks for the vectors and this warp's part of the matrices that the feeder reads with it.
     TILE_DEVICE KeyBlock next_block() {
         keys.wait_until_full();
         if constexpr (Config::Keys::HAS_LINES) fence_async_proxy();
         const KeyBlock block{shuffle_word(Shared::block_note(keys.index), 0)};
+        const u32 key = smaller<u32>(block.number() * Config::KEYS + slab.lane * (Config::KEYS / 32), args.keys - 1);
+        Config::for_each_vector(args, slab, [&](const auto* first) { prefetch_sector_to_l1(first + key); });
         if (Config::MATRIX_BYTES > 0 && has_rows && !is_hidden(block)) {
             // TMA would overtake reads of the last block's that are still under way.
             fence_async_proxy();
@@ -176,21 +201,25 @@ struct ChainConsumer {
         const Descriptor b = B::descriptor(Shared::KeyRing::address(keys.index));
         mma.discard();
         wgmma_fence();
-        TILE_UNROLL for (int step = 0; step < Config::SCORE_STEPS; ++step) {
-            mma.instruction.template issue<0>(0, a + A::advance_to(step), b + B::advance_to(step), step > 0, 0);
+        TILE_UNROLL for (int part = 0; part < Config::SCORE_PARTS; ++part) {
+            TILE_UNROLL for (int step = 0; step < Config::SCORE_STEPS; ++step) {
+                const int quarter = 4 * part * Shared::SCORE_PANELS + step;
+                mma.instruction.template issue<0>(part, a + A::advance_to(quarter), b + B::advance_to(quarter), step > 0, 0);
+            }
         }
         wgmma_commit();
     }
 
-    TILE_DEVICE void issue_sums(SumMma& mma, u32 (&operand)[SUM_STEPS][4], bool adds) const {
+    TILE_DEVICE void issue_sums(SumMma& mma, u32 (&operand)[Config::SUM_PARTS * SUM_STEPS][4], bool adds) const {
         using B = typename Shared::ValueTile;
         if constexpr (Config::Values::HAS_LINES) fence_async_proxy();
-        const Descriptor b = B::descriptor(Shared::ValueRing::address(values.index));
+        const Descriptor b[2] = {B::descriptor(Shared::values(values.index, 0)), B::descriptor(Shared::values(values.index, 1))};
         fence_operands(mma.instruction.sums);
         TILE_UNROLL for (auto& words : operand) fence_operands(words);
         wgmma_fence();
-        TILE_UNROLL for (int step = 0; step < SUM_STEPS; ++step) {
-            mma.instruction.template issue<0>(0, operand[step], b + B::advance_to(step), adds || step > 0, 0);
+        TILE_UNROLL for (int n = 0; n < Config::SUM_PARTS * SUM_STEPS; ++n) {
+            const int part = n / SUM_STEPS, step = n % SUM_STEPS;
+            mma.instruction.template issue<0>(part, operand[n], b[part] + B::advance_to(step), adds || step > 0, 0);
         }
         wgmma_commit();
     }

@@ -26,20 +26,25 @@ struct ChainProducer {
     }
 
     TILE_DEVICE void schedule() {
+        const u32 entries = item.entries(args.order);
         _Pragma("unroll 1") for (u32 number = block_index(); number < args.order.tiling.items; number = item_after(number)) {
-            item.find(args.order, number);
-            KeyBlocks<Config, Arguments> blocks(args, item);
-            // An item whose keys are all hidden still takes one block, which is not loaded.
-            KeyBlock block{KeyBlock::TEAMS * KeyBlock::HIDDEN};
-            _Pragma("unroll 1") for (bool is_first = true;; is_first = false) {
-                const u32 following = blocks.next([&](u32 block) { fetch_lines(block); });
-                if (following == KeyBlock::NONE) break;
-                if (!is_first) enqueue(number, block.word);
-                block.word = following;
-            }
-            enqueue(number, block.word | KeyBlock::LAST);
+            _Pragma("unroll 1") for (u32 entry = 0; entry < entries; ++entry) schedule(number * entries + entry);
         }
         enqueue(KeyBlock::NONE, KeyBlock::NONE);
+    }
+
+    TILE_DEVICE void schedule(u32 number) {
+        item.find(args.order, number);
+        KeyBlocks<Config, Arguments> blocks(args, item);
+        // An item whose keys are all hidden still takes one block, which is not loaded.
+        KeyBlock block{KeyBlock::TEAMS * KeyBlock::HIDDEN};
+        _Pragma("unroll 1") for (bool is_first = true;; is_first = false) {
+            const u32 following = blocks.next([&](u32 block) { fetch_lines(block); });
+            if (following == KeyBlock::NONE) break;
+            if (!is_first) enqueue(number, block.word);
+            block.word = following;
+        }
+        enqueue(number, block.word | KeyBlock::LAST);
     }
 
     // Brings the table of a block's gathered keys to L1. Their loader would wait longer for it than it takes over the block.
@@ -73,13 +78,17 @@ struct ChainProducer {
             if (number == KeyBlock::NONE) break;
             if (starts_item) item.find(args.order, number);
             if (role == Role::KEYS) load<typename Config::Keys, typename Shared::KeyRing>(keys, block, KeyBlock::MOVED_KEYS);
-            else if (role == Role::VALUES) load<typename Config::Values, typename Shared::ValueRing>(values, block, KeyBlock::MOVED_VALUES);
+            else if (role == Role::VALUES) load_values(block);
             else if (starts_item) load_queries(number, !block.has(KeyBlock::LAST) || !block.is_unused());
         }
         if (role == Role::QUERIES) load_queries(KeyBlock::NONE, false);
         // A thread must outlive its own copies.
         if (Config::Keys::HAS_LINES && role == Role::KEYS) keys.drain();
         if (Config::Values::HAS_LINES && role == Role::VALUES) values.drain();
+    }
+
+    TILE_DEVICE void load_values(KeyBlock block) {
+        if constexpr (!Config::VALUES_ARE_KEYS) load<typename Config::Values, typename Shared::ValueRing>(values, block, KeyBlock::MOVED_VALUES);
     }
 
     TILE_DEVICE void load_queries(u32 number, bool are_used) {
@@ -92,11 +101,13 @@ struct ChainProducer {
             mbarrier_arrive_expecting(queries.full(), count * (Shared::QUERY_BYTES / Config::SLABS));
             _Pragma("unroll 1") for (u32 slab = 0; slab < count; ++slab) {
                 const i32 row = own.enter(args.order, slab);
-                const auto tensor = Config::queries(args);
-                TILE_UNROLL for (int panel = 0; panel < Shared::SCORE_PANELS; ++panel) {
-                    const u32 to = Shared::QueryRing::address(queries.index) + panel * Shared::QueryTile::BYTES + slab * SLAB_ROWS * 128;
-                    tma_load(tensor.map, tensor.corner(64 * panel, row, own.batch), to, queries.full(), false);
-                }
+                const u32 first = Shared::QueryRing::address(queries.index) + slab * SLAB_ROWS * 128;
+                Config::for_each_queries(args, [&](int part, auto tensor) {
+                    TILE_UNROLL for (int panel = 0; panel < Shared::SCORE_PANELS; ++panel) {
+                        const u32 to = first + part * Shared::QUERY_PART + panel * Shared::QueryTile::BYTES;
+                        tma_load(tensor.map, tensor.corner(64 * panel, row, own.batch), to, queries.full(), false);
+                    }
+                });
             }
         }
         queries.advance();
@@ -108,11 +119,14 @@ struct ChainProducer {
         constexpr bool ARE_KEYS = same_type<Operand, typename Config::Keys>;
         constexpr int PANELS = ARE_KEYS ? Shared::SCORE_PANELS : Shared::SUM_PANELS;
         const OperandLines lines{ARE_KEYS ? i32(number * Config::KEYS) : 0, 0, item.batch};
-        TILE_UNROLL for (int panel = 0; panel < PANELS; ++panel) {
-            const auto in_panel = [&](const TensorMap* map, auto corner, u32 offset) { move(map, corner, panel * Operand::Tile::BYTES + offset); };
-            const auto parts = [&](auto part) { part(0, Operand::tensor(args)); };
-            for_own_boxes<typename Operand::Tile, 64, 1>(parts, 0, lines, ARE_KEYS ? panel : number * PANELS + panel, in_panel);
-        }
+        Operand::for_each_part(args, [&](int part, auto tensor) {
+            TILE_UNROLL for (int panel = 0; panel < PANELS; ++panel) {
+                const u32 first = (part * PANELS + panel) * Operand::Tile::BYTES;
+                const auto in_panel = [&](const TensorMap* map, auto corner, u32 offset) { move(map, corner, first + offset); };
+                const auto alone = [&](auto visit) { visit(0, tensor); };
+                for_own_boxes<typename Operand::Tile, 64, 1>(alone, 0, lines, ARE_KEYS ? panel : number * PANELS + panel, in_panel);
+            }
+        });
     }
 
     // Fills the next stage of a ring, by TMA unless the block has the flag `moved`.

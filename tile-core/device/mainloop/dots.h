@@ -28,10 +28,6 @@ struct DotLines {
     }
 };
 
-struct DepthRange {
-    int skipped, depth;
-};
-
 // `DOWN` by `ACROSS` neighbouring lanes have the same share of K, and each has `THREAD_ROWS` by `THREAD_COLUMNS` sums.
 // The epilogue then has one sum in each of the first threads.
 template <class Config>
@@ -52,7 +48,8 @@ struct Dots : GridBlock<Config> {
 
     TILE_DEVICE Total multiply() const {
         const int share = thread_index() / (DOWN * ACROSS);
-        const auto [skipped, depth] = Config::depth_range(args, *this);
+        const DepthRange range = Config::depth_range(args, *this);
+        const int skipped = range.start, depth = range.length;
         auto left = Config::left(args, *this, Grid::row() + thread_index() / ACROSS % DOWN);
         auto right = Config::right(args, *this, Grid::column() + thread_index() % ACROSS);
         left.skip(skipped + share), right.skip(skipped + share);

@@ -55,9 +55,9 @@ struct Producer {
         if (Config::GATHERS || (Place::BLOCKS > 1 && drives_tma)) stage.drain();
     }
 
-    TILE_DEVICE OperandLines left_lines(const Work<Config>& work) const { return {work.row(), work.left_end(args), work.item.batch}; }
+    TILE_DEVICE OperandLines left_lines(const Work<Config>& work) const { return {work.row(), work.left_end(args), work.operand_batch()}; }
     TILE_DEVICE OperandLines right_lines(const Work<Config>& work, u32 tile) const {
-        return {work.column(Config::run(args), tile), work.right_end(args), work.item.batch};
+        return {work.column(Config::run(args), tile), work.right_end(args), work.operand_batch()};
     }
 
     // The blocks that want the same stages take turns.

@@ -35,6 +35,12 @@ TILE_DEVICE T nan() { return bit_cast<f32>(0x7fc00000u); }
 
 template <class T>
 TILE_DEVICE T add(T a, T b) { return T(u64(a) + u64(b)); }
+// `add` for floats too.
+template <class T>
+TILE_DEVICE T sum(T a, T b) {
+    if constexpr (is_wide_float<T>) return a + b;
+    else return add(a, b);
+}
 template <class T>
 TILE_DEVICE T sub(T a, T b) { return T(u64(a) - u64(b)); }
 template <class T>

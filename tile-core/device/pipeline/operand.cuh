@@ -32,11 +32,30 @@ struct OperandTile {
     TILE_DEVICE static constexpr u32 advance_to(int quarter) { return quarter / 4 * BYTES / 16 + advance(0, quarter % 4); }
 };
 
+// K-major tiles that follow each other along K, read the other way round: their lines are K, and their K has `EXTENT` positions.
+template <class Tile, int EXTENT_>
+struct TurnedTile {
+    static constexpr int PARTS = 1, EXTENT = EXTENT_;
+    static constexpr u32 BYTES = 0;  // of its own
+
+    TILE_DEVICE static Descriptor descriptor(u32 address) { return wgmma_descriptor<128>(address, Tile::BYTES, 8 * 128); }
+    TILE_DEVICE static constexpr u32 advance_to(int quarter) { return quarter * 16 * 128 / 16; }
+};
+
 // A tensor with a second map, whose box has just the lines that its last one needs. TMA takes several times as long to
 // fill a line with zeros as to load one, and what lies in the lines beyond only reaches padding.
 template <class Tensor>
 struct MappedTrimmed : Tensor {
     Tensor last;
+};
+
+// An operand whose lines are along K, in windows of `DEPTH` lines. Its `batch` is the start and the length of a range of K.
+// The box of a short last stage starts before its window, so that zeros take the place of the next range's lines.
+template <int DEPTH>
+struct MappedWindows : MappedTensor<0> {
+    TILE_DEVICE Corner<3> corner(i32 position, i32 depth, const u32* batch) const {
+        return {{position, smaller(i32(batch[1]) - depth - DEPTH, 0), i32(batch[0]) + depth}};
+    }
 };
 
 // The values of a 2:4 sparse tensor, and its rows as bytes, in which the metadata starts at `metadata_offset`.

@@ -75,6 +75,9 @@ TILE_DEVICE void prefetch_bytes(const void* from, u32 bytes) {
 // And for the sector that holds any one byte.
 TILE_DEVICE void prefetch_sector(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
+// It may also be brought on to L1, once earlier kernels have ended.
+TILE_DEVICE void prefetch_sector_to_l1(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
+
 TILE_DEVICE void tma_prefetch_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory"); }
 
 // Closes a group of this thread's stores.

@@ -37,6 +37,8 @@ struct Work {
     // With skewed tiles, the batch coordinate is the class of the rows, and the columns start this much early.
     static constexpr u32 CLASSES = Config::CLASSES, PERIOD = Config::SKEW_PERIOD;
     u32 skew = 0;
+    // With ranges of K, the start and the length of the item's.
+    typename Either<Config::HAS_RANGES, bool, u32[2]>::Type range = {};
 
     // Moves on to an item, unless there are not that many.
     template <class Arguments>
@@ -44,6 +46,10 @@ struct Work {
         if constexpr (Config::GROUPED) return find_in_groups(args, number);
         if (number >= args.tiling.items) return false;
         item = args.tiling.item(number);
+        if constexpr (Config::HAS_RANGES) {
+            const DepthRange own = Config::depth_range(args, *this);
+            range[0] = own.start, range[1] = own.length;
+        }
         if constexpr (CLASSES > 1) {
             item.batch[0] = item.row % CLASSES, item.row /= CLASSES;
             skew = item.batch[0] * args.skew_step % PERIOD;
@@ -73,6 +79,11 @@ struct Work {
     }
 
     TILE_DEVICE u32 batch(int dimension) const { return item.batch[dimension]; }
+    // What an operand's boxes go by.
+    TILE_DEVICE const u32* operand_batch() const {
+        if constexpr (Config::HAS_RANGES) return range;
+        else return item.batch;
+    }
     TILE_DEVICE u32 group() const { return item.batch[0]; }
     TILE_DEVICE u32 row_part() const { return item.row * Place::DOWN + Place::row(); }
     TILE_DEVICE u32 column_part() const { return item.column * Place::ACROSS + Place::column(); }
@@ -102,6 +113,8 @@ struct Work {
     // so it gets no stage there.
     template <class Arguments>
     TILE_DEVICE StageRange stages(const Arguments& args, u32 count) const {
+        // An empty range takes one stage of zeros.
+        if constexpr (Config::HAS_RANGES) return {0, (range[1] + Config::DEPTH - 1) / Config::DEPTH + (range[1] == 0)};
         const u32 first = depth_part(args) * count;
         if constexpr (Config::Left::COMPUTED || Config::Right::COMPUTED) count = smaller(count, args.whole_depth_tiles - first);
         return {first, count};

@@ -11,6 +11,8 @@ pub struct Work {
     /// Whether the reductions keep a running state from tile to tile, and the tiles of one run.
     pub walks: bool,
     pub walk: usize,
+    /// Whether each item goes on down the rows, taking every `grid[0]`th tile.
+    pub descends: bool,
     /// Whether some tile reaches past the last column.
     pub pads_columns: bool,
     /// The parts of K, and the stages of each.

@@ -14,6 +14,7 @@ fn stride(access: &Access, position: usize, builder: &mut KernelBuilder) -> Stri
         Source::Column => "column".into(),
         Source::Depth => "depth".into(),
         Source::Group => "group".into(),
+        Source::Rank => "rank".into(),
         Source::Value(_) => "index".into(),
         Source::RowPart | Source::ColumnPart | Source::DepthPart => "part".into(),
     };
@@ -85,6 +86,7 @@ impl Phases<'_> {
                 _ => "(column + Columns::offset(j))".into(),
             },
             Source::Value(value) => self.at(value),
+            Source::Rank => "rank".into(),
             Source::RowPart => "i64(block.row_part())".into(),
             Source::ColumnPart => "i64(block.column_part())".into(),
             Source::DepthPart => "i64(block.depth_part())".into(),

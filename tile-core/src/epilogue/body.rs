@@ -61,13 +61,16 @@ impl Body<'_, '_> {
         emit!(self.members, "const int thread_row = {};", layout.rows.thread_position());
         emit!(self.members, "const int thread_column = {};", layout.columns.thread_position());
         self.phases.define_reductions(self.builder, &mut self.members);
+        self.phases.declare_descent(&mut self.members);
         self.members.append(&self.of_transfers(|transfer| &transfer.members));
+        let mut drain = self.of_transfers(|transfer| &transfer.teardown);
+        self.phases.emit_descent(self.builder, &mut drain);
         let methods = [
             ("Body(const Arguments& args, Block& block) : args(args), block(block)", self.of_transfers(|t| &t.setup)),
             ("void begin([[maybe_unused]] Item& item)", self.begin()),
             ("void tile([[maybe_unused]] Item& item, [[maybe_unused]] auto& source)", self.tile(sweeps)),
             ("void finish([[maybe_unused]] Item& item)", self.finish()),
-            ("void drain()", self.of_transfers(|transfer| &transfer.teardown)),
+            ("void drain()", drain),
         ];
 
         emit!(code, "struct ItemValues {{");

@@ -30,13 +30,18 @@
 
 pub mod address;
 mod body;
+mod descent;
+mod lookup;
 mod phases;
 mod reduce;
+mod scan;
 mod sweep;
+mod top;
 mod value;
 
 pub use body::{emit, emit_body};
 pub use phases::{Along, Coverage, Phases};
+pub use top::MOST_ROUNDS;
 pub use value::{apply, pass_extent, pure_expression};
 
 use crate::element::ElementType;

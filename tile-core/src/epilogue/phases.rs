@@ -1,14 +1,15 @@
 //! Decides when each value of a program is computed, and what stays in registers meanwhile.
 //!
 //! A value is *fine* if it changes from column to column, and *coarse* otherwise. Fine values are computed in sweeps
-//! over the fragment. A reduction or a swap needs its whole input first, so it ends a sweep; the coarse values that
+//! over the fragment. A reduction, a swap, a scan or a top needs its whole input first, so it ends a sweep; the coarse values that
 //! follow from it are computed before the next.
 
 use super::reduce::Scope;
+use super::scan::ScanShape;
 use crate::element::ElementType;
 use crate::graph::Over;
 use crate::layout::{Digits, Holder, Layout};
-use crate::program::{Access, Grain, Program, Reduce, Span, Store, ValueId, ValueOp};
+use crate::program::{Access, Grain, Program, Reduce, Span, Store, Top, ValueId, ValueOp};
 use crate::scalar::ScalarOp;
 
 /// How the tiles of a work item cover its rows.
@@ -18,6 +19,8 @@ pub enum Coverage {
     Tile,
     /// An item is a run of tiles along its rows, over which reductions keep a running state.
     Walk,
+    /// An item is one tile of whole rows, and reductions over rows keep a running state over all of a block's items.
+    Descent,
 }
 
 /// An axis of the fragment.
@@ -34,12 +37,16 @@ pub enum Unsupported {
     Groups(ValueId),
     /// A swap whose blocks straddle the layout's digits, or lie in different warps.
     Swap(ValueId),
+    /// A scan or a top whose row or group is not one tile's, or is spread over threads in another way than it needs.
+    Order(ValueId),
     /// A value that needs a reduction which is not complete until the work item ends.
     Unfinished(ValueId),
 }
 
 /// The level of a value that is known only once a work item has seen all its tiles.
 pub(super) const AFTER_WALK: usize = usize::MAX;
+/// That of a reduction over rows that is known only once a block has seen all its items.
+pub(super) const AFTER_DESCENT: usize = AFTER_WALK - 1;
 
 /// A program, ordered for one layout.
 #[derive(Debug)]
@@ -71,6 +78,8 @@ pub(super) struct Sweep {
     pub values: Vec<ValueId>,
     /// The reductions that it feeds.
     pub reductions: Vec<ValueId>,
+    /// The scans and tops that it feeds.
+    pub ordered: Vec<ValueId>,
     /// The positions of the stores that it makes.
     pub stores: Vec<usize>,
 }
@@ -104,19 +113,29 @@ impl<'a> Phases<'a> {
         let op = &self.program[id].op;
         let mut span = self.widened(op.span(&self.spans));
         let mut level = op.operands().iter().map(|operand| self.levels[operand.0]).max().unwrap_or(0);
-        if level == AFTER_WALK && (span.columns != Grain::Whole || matches!(op, ValueOp::Reduce(_))) {
+        if level == AFTER_WALK && (span.columns != Grain::Whole || matches!(op, ValueOp::Reduce(_) | ValueOp::Top(_))) {
             return Err(Unsupported::Unfinished(id));
         }
         match *op {
             ValueOp::Reduce(Reduce { over, partial, .. }) => match over {
                 Over::Groups(_) if span.columns == Grain::EACH => return Err(Unsupported::Groups(id)),
                 Over::Rows if !partial => return Err(Unsupported::Unfinished(id)),
+                Over::Rows if self.coverage == Coverage::Descent => level = AFTER_DESCENT,
                 Over::Columns if partial || self.coverage == Coverage::Walk => level = AFTER_WALK,
                 _ => level += 1,
             },
             ValueOp::SwapColumns(_, width) => {
                 self.swap(width).filter(|_| level != AFTER_WALK).ok_or(Unsupported::Swap(id))?;
                 (span, level) = (Span::FULL, level + 1);
+            }
+            ValueOp::Scan(_, over) | ValueOp::Top(Top { over, .. }) => {
+                let (columns, is_top) = (&self.layout.columns, matches!(op, ValueOp::Top(_)));
+                let is_spread =
+                    if is_top { columns.blocks() * columns.items() == 1 } else { ScanShape::of(columns).is_some() };
+                if !is_spread || matches!(over, Over::Groups(width) if width != columns.extent() as usize) {
+                    return Err(Unsupported::Order(id));
+                }
+                level += 1;
             }
             _ => {}
         }
@@ -168,6 +187,10 @@ impl<'a> Phases<'a> {
                     roots.push((level, input));
                 }
                 ValueOp::SwapColumns(input, _) => roots.push((level, input)),
+                ref op @ (ValueOp::Scan(..) | ValueOp::Top(_)) => {
+                    roots.extend(op.operands().into_iter().map(|operand| (level, operand)));
+                    self.sweep(level).ordered.push(id);
+                }
                 _ => {}
             }
         }
@@ -199,6 +222,7 @@ impl<'a> Phases<'a> {
                 self.sweeps[sweep].values.push(id);
                 let first = *first_sweep[id.0].get_or_insert(sweep);
                 match self.program[id].op {
+                    ValueOp::Scan(..) => {}
                     _ if first < sweep && costly[id.0] => self.kept[id.0] = Some((first, sweep)),
                     ValueOp::SwapColumns(input, _) => {
                         self.kept[input.0] = first_sweep[input.0].map(|first| (first, sweep))
@@ -219,7 +243,8 @@ impl<'a> Phases<'a> {
     fn costly(&self) -> Vec<bool> {
         let mut costly: Vec<bool> = Vec::new();
         for (value, &span) in self.program.values.iter().zip(&self.spans) {
-            let source = matches!(value.op, ValueOp::Accumulator(_) | ValueOp::Load(_) | ValueOp::SwapColumns(..));
+            let source = matches!(value.op, ValueOp::Load(_))
+                || value.op.joins_points() && !matches!(value.op, ValueOp::Reduce(_));
             costly.push(
                 self.program.domain.is_filled_by(span)
                     && (source || value.op.operands().iter().any(|operand| costly[operand.0])),
@@ -313,6 +338,8 @@ impl<'a> Phases<'a> {
         let after = |sweep: usize| {
             let live = |id: &ValueId| match self.program[*id].op {
                 ValueOp::Accumulator(_) => self.last_use(*id) > Some(sweep),
+                ValueOp::Scan(..) => self.levels[id.0] <= sweep + 1 && self.last_use(*id) > Some(sweep),
+                ValueOp::Top(_) => self.levels[id.0] == sweep + 1,
                 _ => self.kept[id.0].is_some_and(|(first, last)| first <= sweep && sweep < last),
             };
             self.program.ids().filter(live).map(|id| words(self.program[id].element)).sum()
@@ -343,7 +370,7 @@ impl<'a> Phases<'a> {
             };
             used.into_iter().map(registers).sum()
         };
-        self.sweeps.iter().map(during).max().unwrap_or(0)
+        self.sweeps.iter().map(during).max().unwrap_or(0) + self.descent_registers()
     }
 
     /// The registers that each column of a step needs beside its accumulators: a reduction folds a copy, and a
@@ -363,7 +390,7 @@ impl<'a> Phases<'a> {
             Along::Rows => span.columns != Grain::EACH && span.rows != Grain::Whole,
             Along::Columns => span.columns != Grain::EACH && span.columns != Grain::Whole,
         };
-        self.sweeps.len() == 1 && !self.spans.iter().any(is_held)
+        self.sweeps.len() == 1 && self.sweeps[0].ordered.is_empty() && !self.spans.iter().any(is_held)
     }
 
     /// The number of passes over the fragment.
@@ -371,8 +398,14 @@ impl<'a> Phases<'a> {
         self.sweeps.len()
     }
 
-    /// The shared memory through which the warps of the layout combine reductions. It must be 16-byte aligned.
+    /// The shared memory through which the warps of the layout combine reductions, scans and tops. It must be 16-byte
+    /// aligned.
     pub fn exchange_bytes(&self) -> u32 {
+        self.rounds_bytes() + self.top_bytes()
+    }
+
+    /// The part of that which the exchanges take.
+    pub(super) fn rounds_bytes(&self) -> u32 {
         2 * (self.round_bytes(Scope::Block) + self.round_bytes(Scope::Cluster))
     }
 

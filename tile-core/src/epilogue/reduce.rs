@@ -1,7 +1,7 @@
 //! The code for reductions: each thread folds what it holds, and states are merged over the smallest scope that holds
 //! the rest.
 
-use super::phases::AFTER_WALK;
+use super::phases::{AFTER_DESCENT, AFTER_WALK};
 use super::sweep::SweepCode;
 use super::value::apply;
 use super::{Coverage, Phases};
@@ -22,7 +22,7 @@ pub(super) enum Scope {
 
 impl Scope {
     /// The object through which states travel between warps.
-    fn exchange(self) -> &'static str {
+    pub(super) fn exchange(self) -> &'static str {
         if self == Self::Cluster { "cluster_exchange" } else { "block_exchange" }
     }
 }
@@ -48,7 +48,7 @@ fn position_type(program: &Program) -> ElementType {
 }
 
 impl Phases<'_> {
-    fn reduce(&self, id: ValueId) -> &Reduce {
+    pub(super) fn reduce(&self, id: ValueId) -> &Reduce {
         self.reduction(id).expect("only reductions are listed as such")
     }
 
@@ -86,6 +86,7 @@ impl Phases<'_> {
         let folded = self.folded(reduce);
         match reduce.over {
             _ if folded.blocks() > 1 => Scope::Cluster,
+            Over::Rows if self.coverage == Coverage::Descent && folded.threads() == 1 => Scope::Warp,
             // Results go through shared memory even from one warp, to be stored side by side.
             Over::Rows => Scope::Block,
             _ if folded.warps() > 1 => Scope::Block,
@@ -116,8 +117,10 @@ impl Phases<'_> {
 
     /// The size of the largest round over `scope`.
     pub(super) fn round_bytes(&self, scope: Scope) -> u32 {
-        let rounds = (1..=self.sweeps.len()).chain([AFTER_WALK]).flat_map(|level| self.round(level, scope));
-        rounds.map(|(id, offset)| offset + self.exchanged_bytes(id).next_multiple_of(16)).max().unwrap_or(0)
+        let rounds =
+            (1..=self.sweeps.len()).chain([AFTER_DESCENT, AFTER_WALK]).flat_map(|level| self.round(level, scope));
+        let ends = rounds.map(|(id, offset)| offset + self.exchanged_bytes(id));
+        ends.chain(self.scan_bytes(scope)).max().unwrap_or(0).next_multiple_of(16)
     }
 
     /// Defines the state type of each reduction, and declares the exchanges among `members`.
@@ -129,6 +132,7 @@ impl Phases<'_> {
         }
         let (block, cluster) = (self.round_bytes(Scope::Block), self.round_bytes(Scope::Cluster));
         if block > 0 {
+            builder.include("reduction.h");
             emit!(members, "BlockExchange<Block, {block}> block_exchange{{block, block.exchange_area()}};");
         }
         if cluster > 0 {
@@ -200,14 +204,17 @@ impl Phases<'_> {
         let (element, input) = (self.program[reduce.input].element, self.at(self.squared(id).unwrap_or(reduce.input)));
         let code = &mut parts.after_step;
         if reduce.over == Over::Rows {
-            emit!(parts.before_columns, "State{number} state{number}[{columns}];");
+            let descends = self.coverage == Coverage::Descent;
+            (!descends).then(|| emit!(parts.before_columns, "State{number} state{number}[{columns}];"));
             emit!(parts.before_step, "{element} folded{number}[{columns}][{rows}];");
             emit!(parts.element, "folded{number}[dj][di] = {input};");
             emit!(code, "mask_padding<Rows, State{number}>(folded{number}, i0, rows_left);");
             code.unrolled("dj", columns, 1);
-            emit!(code, "state{number}[dj].absorb<Rows, {rows}>(folded{number}[dj], row + Rows::offset(i0));");
+            let state = format!("state{number}[{}dj]", if descends { "j0 + " } else { "" });
+            emit!(code, "{state}.absorb<Rows, {rows}>(folded{number}[dj], row + Rows::offset(i0));");
             code.close(1);
-            return self.emit_scatter(id, &mut parts.after_columns);
+            (!descends).then(|| self.emit_scatter(id, &mut parts.after_columns));
+            return;
         }
 
         let span = self.spans[id.0];
@@ -240,7 +247,7 @@ impl Phases<'_> {
     }
 
     /// Merges a step's column states over the warp, and leaves them for the block to finish.
-    fn emit_scatter(&self, id: ValueId, code: &mut Code) {
+    pub(super) fn emit_scatter(&self, id: ValueId, code: &mut Code) {
         let rows = &self.layout.rows;
         let slot = self.slot(id, &rows.warp_number(), "thread_column + Columns::offset(j0 + dj)");
         emit!(code, "merge_and_share<{}>(state{1}, block.lane, [&](int dj, State{1} state) {{", rows.lane_mask(), id.0);
@@ -253,7 +260,9 @@ impl Phases<'_> {
             let (mut reads, mut bytes) = (Code::default(), 0);
             for (id, _) in self.round(level, scope) {
                 bytes += self.exchanged_bytes(id);
-                if self.reduce(id).over == Over::Rows {
+                if self.reduce(id).over == Over::Rows && scope == Scope::Warp {
+                    self.emit_own_partials(id, builder, code);
+                } else if self.reduce(id).over == Over::Rows {
                     self.emit_column_partials(id, builder, &mut reads);
                 } else if self.merges_sums || self.reduce(id).kind != Reduction::Sum {
                     self.emit_merge(id, code, &mut reads);

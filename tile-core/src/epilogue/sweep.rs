@@ -3,7 +3,7 @@
 use super::value::apply;
 use super::{Along, Direction, Phases, Request, Transfer, Transfers};
 use crate::emit::{Code, KernelBuilder, emit};
-use crate::program::{Grain, Store, ValueId, ValueOp};
+use crate::program::{Grain, LookupKind, Store, ValueId, ValueOp};
 use crate::scalar::{Precision, ScalarOp};
 
 /// The places in a sweep's loops where code can go.
@@ -45,6 +45,12 @@ impl Sweeper<'_, '_> {
         for &id in &sweep.reductions {
             phases.emit_absorb(id, step, &mut parts);
         }
+        for &id in &sweep.ordered {
+            match &phases.program[id].op {
+                ValueOp::Top(top) => phases.collect_keys(id, top, code, &mut parts),
+                scan => phases.collect_terms(id, scan.operands()[0], code, &mut parts),
+            }
+        }
         for &position in &sweep.stores {
             self.store(position, &phases.program.stores[position], &mut parts);
         }
@@ -81,6 +87,12 @@ impl Sweeper<'_, '_> {
         code.close(1);
         code.append(&parts.after_columns);
         code.close(1);
+        for &id in &sweep.ordered {
+            match &phases.program[id].op {
+                ValueOp::Top(top) => phases.emit_top(id, top, self.builder, code),
+                _ => phases.emit_scan(id, self.builder, code),
+            }
+        }
     }
 
     /// Asks the main loop to move a tensor.
@@ -136,6 +148,12 @@ impl Sweeper<'_, '_> {
             emit!(parts.before_step, "{} sums{position}[{rows}][{columns}];", value.element);
             emit!(parts.before_step, "load_sums(product, {position}, {start}, sums{position});");
             return format!("sums{position}[di][dj]");
+        }
+        if let ValueOp::Lookup(lookup) = &value.op
+            && let LookupKind::Sum(order) = &lookup.kind
+        {
+            let step = self.transfers.step();
+            return self.phases.sum_runs((id, lookup, order.as_ref()), step, self.builder, &mut parts.before_step);
         }
         if let ValueOp::Load(access) = &value.op
             && self.phases.is_transferable(access)

@@ -5,7 +5,7 @@ use super::address::all;
 use crate::element::ElementType;
 use crate::emit::{Code, KernelBuilder};
 use crate::layout::Holder;
-use crate::program::{Access, Buffer, Grain, Link, Program, Source, Span, Store, ValueId, ValueOp};
+use crate::program::{Access, Buffer, Grain, Link, LookupKind, Program, Source, Span, Store, ValueId, ValueOp};
 use crate::scalar::{Precision, ScalarOp};
 
 /// The expression for a scalar operation, whose header becomes part of the source.
@@ -51,7 +51,7 @@ pub fn pure_expression(
 /// The expression for a link's register at the element `i`, `j`.
 fn register(link: Link) -> String {
     match link {
-        Link::Operand => "source.operand[i][j]".into(),
+        Link::Operand(position) => format!("source.operands[{position}][i][j]"),
         Link::Rescale => "source.rescale[i]".into(),
         Link::State(position) => format!("source.states[{position}][i]"),
         Link::Limit => "source.limit[i]".into(),
@@ -137,7 +137,14 @@ impl Phases<'_> {
             ValueOp::Load(access) => {
                 format!("load_if({}, {})", all(&self.reachable(access, span)), self.pointer(access, builder))
             }
-            ValueOp::Accumulator(_) => unreachable!("a sweep loads the sums of each step"),
+            ValueOp::Scan(..) => Self::scanned(id),
+            ValueOp::Lookup(lookup) if let LookupKind::CountBelow(limit) = lookup.kind => {
+                self.count_below(lookup, limit, builder)
+            }
+            ValueOp::Accumulator(_) | ValueOp::Lookup(_) => unreachable!("a sweep gets the sums of each step"),
+            ValueOp::Top(_) | ValueOp::TopPositions(_) | ValueOp::Cutoff(_) | ValueOp::Sorted(_) => {
+                unreachable!("it is only stored")
+            }
             ValueOp::Constant(_) | ValueOp::Extent(_) | ValueOp::Number(_) | ValueOp::Map(..) => {
                 pure_expression(self.program, id, |operand| self.at(operand), builder)
             }
@@ -166,7 +173,12 @@ impl Phases<'_> {
         builder: &mut KernelBuilder,
         code: &mut Code,
     ) {
-        for id in self.program.ids().filter(|&id| !self.is_fine(id) && wanted(self.levels[id.0], self.is_of_item(id))) {
+        let is_computed = |id: ValueId| self.program.top_of(id).is_none();
+        for id in self
+            .program
+            .ids()
+            .filter(|&id| !self.is_fine(id) && is_computed(id) && wanted(self.levels[id.0], self.is_of_item(id)))
+        {
             let (span, expression) = (self.spans[id.0], self.expression(id, builder));
             if !self.is_of_item(id) {
                 code.line(&self.declaration(id));
@@ -174,7 +186,7 @@ impl Phases<'_> {
             let statement = format!("{} = {expression};", self.at(id));
             if span == Span::UNIFORM { code.line(&statement) } else { self.for_each(span, &statement, code) }
         }
-        for store in &self.program.stores {
+        for store in self.program.stores.iter().filter(|store| is_computed(store.value)) {
             let span = self.store_span(store);
             let is_of_item = span.columns == Grain::Whole
                 && store.access.link().is_none()

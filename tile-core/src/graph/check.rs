@@ -1,6 +1,6 @@
 //! Refuses a graph that tile code could not have recorded. Every later pass, and memory safety, rests on this.
 
-use super::{Axis, Factors, Graph, Node, NodeId, Op, Over, Parameter, Pin, Role, Store, as_tile, split};
+use super::{Axis, Factors, Graph, MAX_TOP, Node, NodeId, Op, Over, Parameter, Pin, Role, Store, as_tile, split};
 use crate::PlanError;
 use crate::element::{ElementType, Number};
 use crate::scalar::{Reduction, ScalarOp};
@@ -60,6 +60,11 @@ impl Graph {
             let (own_batch, own_rows, own_columns) = split(&node(tile).shape);
             broadcasts(own_batch, batch) && own_rows == rows && own_columns == columns
         };
+        let is_arithmetic = |tile: NodeId| {
+            node(tile).element == *element && element.compute() == *element && *element != ElementType::Bool
+        };
+        let has_own_columns =
+            |tile: NodeId| node(tile).shape.split_last().map(|own| own.1) == Some(&shape[..shape.len() - 1]);
         match *op {
             Op::Load(position) => parameter(position).is_some_and(|found| {
                 matches!(found.role, Role::In | Role::Sparse | Role::InOut) && as_tile(&found.shape) == *shape
@@ -68,6 +73,7 @@ impl Graph {
             Op::Constant(number) => number.element == *element && number.is_valid(),
             Op::Extent(ref axis) => *element == ElementType::I64 && self.is_valid_axis(axis),
             Op::RowIndex | Op::ColumnIndex => *element == ElementType::I64,
+            Op::BatchIndex(place) => *element == ElementType::I64 && place < batch.len(),
             Op::Map(op, ref operands) => {
                 let types: Vec<ElementType> = operands.iter().map(|&id| node(id).element).collect();
                 operands.iter().all(|&id| broadcasts(&node(id).shape, shape)) && is_defined(op, &types, *element)
@@ -112,7 +118,46 @@ impl Graph {
             }
             Op::Repeat(tile) => node(tile).element == *element && keeps(tile, rows, split(&node(tile).shape).2),
             Op::SwapColumns(tile, width) => width > 0 && node(tile).element == *element && node(tile).shape == *shape,
+            Op::ReduceBatch(kind, place, tile) => {
+                let mut reduced = node(tile).shape.clone();
+                reduced.iter_mut().rev().nth(place.saturating_add(2)).map(|axis| *axis = Axis::One).is_some()
+                    && matches!(kind, Reduction::Sum | Reduction::Max | Reduction::Min)
+                    && (is_arithmetic(tile) && reduced == *shape)
+            }
+            Op::CumSum(tile) => is_arithmetic(tile) && element.bytes() >= 4 && node(tile).shape == *shape,
+            Op::Top(tile) => {
+                is_arithmetic(tile) && matches!(columns, Axis::Const(1..=MAX_TOP)) && has_own_columns(tile)
+            }
+            Op::TopPositions(top) => {
+                matches!(node(top).op, Op::Top(_)) && *element == ElementType::I64 && node(top).shape == *shape
+            }
+            Op::Cutoff([keys, weights, target]) => {
+                let sum = node(target).element;
+                (*element == ElementType::I64 && node(keys).element != ElementType::Bool)
+                    && (sum.is_float() && node(weights).element.compute() == sum)
+                    && [&Axis::One, split(&node(keys).shape).2].contains(&split(&node(weights).shape).2)
+                    && (*columns == Axis::One && has_own_columns(keys))
+                    && (broadcasts(&node(weights).shape, &node(keys).shape) && broadcasts(&node(target).shape, shape))
+            }
+            Op::SortOrder(keys) | Op::KeyEnds(keys) => {
+                let Op::CheckedIndex(_, ref axis, _) = node(keys).op else { return false };
+                let counted = if let Op::KeyEnds(_) = op { axis } else { split(&node(keys).shape).2 };
+                *element == ElementType::I64 && columns == counted && has_own_columns(keys)
+            }
+            Op::ScatterSum(tile, positions) => {
+                let (own_batch, _, own_columns) = split(&node(tile).shape);
+                is_arithmetic(tile)
+                    && (own_batch == batch && own_columns == columns)
+                    && self.are_positions_of_rows(positions, rows, tile)
+            }
+            Op::Sorted(..) | Op::CountBelow(..) | Op::RunSum(_) => false,
         }
+    }
+
+    /// Whether `id` has a position along `axis` for each row of `tile`.
+    fn are_positions_of_rows(&self, id: NodeId, axis: &Axis, tile: NodeId) -> bool {
+        let (Node { op, shape, .. }, whole) = (&self.nodes[id.0], &self.nodes[tile.0].shape);
+        matches!(op, Op::CheckedIndex(..)) && split(shape).1 == split(whole).1 && self.are_positions(id, axis, whole)
     }
 
     fn is_valid_product(&self, factors: Factors, element: ElementType, shape: &[Axis]) -> bool {
@@ -139,7 +184,13 @@ impl Graph {
         };
         let alike = left.element == right.element || (left.element.is_fp8() && right.element.is_fp8());
         let sum = if factors.scales == [None; 2] { left.element.product_sum() } else { ElementType::F32 };
+        let is_bound = |id: NodeId| {
+            let is_plain = left_batch.is_empty() && right_batch.is_empty() && factors.scales == [None; 2];
+            let entries = [batch, &[Axis::One, Axis::One]].concat();
+            is_plain && self.nodes[id.0].element == ElementType::I64 && self.nodes[id.0].shape == entries
+        };
         (left_rows, right_rows, right_columns) == (rows, depth, columns)
+            && factors.range.into_iter().flatten().all(is_bound)
             && (batched && broadcasts(left_batch, batch))
             && (alike && left.element != ElementType::Bool && sum == element)
             && factors.scales.into_iter().zip([left, right]).all(scalable)
@@ -152,6 +203,14 @@ impl Graph {
         let mut shape = as_tile(&output.shape);
         if self.writes_column_to_vector(store) {
             shape.reverse();
+        }
+        if store.accumulates {
+            let (batch, rows, columns) = split(&shape);
+            let (own_batch, _, own_columns) = split(&value.shape);
+            let is_placed = |id: NodeId| id.0 < self.nodes.len() && self.are_positions_of_rows(id, rows, store.value);
+            return (output.role == Role::InOut && output.element != ElementType::Bool)
+                && (output.element.compute() == value.element && (own_batch, own_columns) == (batch, columns))
+                && store.scatter.is_some_and(is_placed);
         }
         let writable = matches!(output.role, Role::Out | Role::InOut) && output.element == value.element;
         let Some(id) = store.scatter else { return writable && broadcasts(&value.shape, &shape) };

@@ -5,6 +5,7 @@
 
 mod axis;
 mod check;
+mod expand;
 mod precision;
 
 use std::ops::Range;
@@ -16,6 +17,9 @@ pub(crate) use precision::Precisions;
 use crate::element::{ElementType, Number};
 use crate::scalar::{Precision, Reduction, ScalarOp};
 use crate::schedule::Pipeline;
+
+/// The most elements that an [`Op::Top`] gives for a row, which a block's shared memory must hold twice over.
+pub const MAX_TOP: usize = 1024;
 
 /// One variant of a kernel.
 #[derive(Clone, Debug, Default)]
@@ -111,6 +115,8 @@ pub enum Op {
     RowIndex,
     /// Each element's column, as `i64`.
     ColumnIndex,
+    /// Each element's position along the batch axis at this place, counted from the last, as `i64`.
+    BatchIndex(usize),
     /// An operation on each element. Operands broadcast to the node's shape.
     Map(ScalarOp, Vec<NodeId>),
     /// The last two axes exchanged.
@@ -123,6 +129,24 @@ pub enum Op {
     GroupIndex(NodeId, usize),
     /// A reduction of a tile; [`Reduction::Pick`] has a column of checked positions as its second operand.
     Reduce(Reduction, Over, NodeId, Option<NodeId>),
+    /// The sum, maximum or minimum of a tile along the batch axis at this place, counted from the last.
+    ReduceBatch(Reduction, usize, NodeId),
+    /// The sum of each element and those before it in its row.
+    CumSum(NodeId),
+    /// The largest elements of each row, in [`Reduction::ArgMax`]'s order, one for each of the node's columns. A row that
+    /// has too few ends in the type's lowest value.
+    Top(NodeId),
+    /// The `i64` positions of the elements of an [`Op::Top`], or -1 where the row has too few.
+    TopPositions(NodeId),
+    /// For keys, weights and a column of targets: the `i64` position at which a row's positive weights, taken in the
+    /// order of an [`Op::Top`] of its keys, first add up to its target. Failing that it is the last one's, or else -1.
+    Cutoff([NodeId; 3]),
+    /// The `i64` positions that put each row of checked keys in ascending order, with equals as they were and -1 last.
+    SortOrder(NodeId),
+    /// For each key that a row of checked keys could have, the `i64` number of them that are from 0 up to it.
+    KeyEnds(NodeId),
+    /// For each of the node's rows, the sum of a tile's rows that a column of checked positions sends there.
+    ScatterSum(NodeId, NodeId),
     /// An integer tile as `i64` positions along an axis. A negative one, or one past the end, becomes -1; the
     /// latter is reported against the parameter at the given position.
     CheckedIndex(NodeId, Axis, usize),
@@ -132,6 +156,24 @@ pub enum Op {
     Repeat(NodeId),
     /// Adjacent blocks of this many columns, exchanged.
     SwapColumns(NodeId, usize),
+    /// Rows of distinct `i64`s, in ascending order, whose high halves are keys along an axis. Only a graph that the
+    /// planner has expanded has this and the next two.
+    Sorted(NodeId, Axis),
+    /// How many elements of its row of an [`Op::Sorted`] are below each element of a tile.
+    CountBelow(NodeId, NodeId),
+    /// For each row, the sum of a run of a tile's rows.
+    RunSum(Run),
+}
+
+/// Some rows of a tile, for each row of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Run {
+    /// The tile.
+    pub tile: NodeId,
+    /// If the run is one of this row's elements, and the low 32 bits of each name a row of the tile.
+    pub order: Option<NodeId>,
+    /// Columns of `i64`s: the first of the run, and the one after its last.
+    pub bounds: [NodeId; 2],
 }
 
 /// What a product multiplies.
@@ -144,6 +186,9 @@ pub struct Factors {
     /// An [`Op::GroupIndex`], which picks for each row the entry of the right operand's one batch axis. The product
     /// then has no batch axes, and its rows of no group are zero.
     pub groups: Option<NodeId>,
+    /// For each batch entry, the `i64` first K that it sums and the one after its last, each kept within K. The operands
+    /// then have no batch axes, scales or groups.
+    pub range: Option<[NodeId; 2]>,
     /// The arithmetic that it may use.
     pub mode: ProductMode,
 }
@@ -151,23 +196,48 @@ pub struct Factors {
 impl Factors {
     /// Two operands with no scales and no groups.
     pub const fn plain(left: NodeId, right: NodeId, mode: ProductMode) -> Self {
-        Self { operands: [left, right], scales: [None; 2], groups: None, mode }
+        Self { operands: [left, right], scales: [None; 2], groups: None, range: None, mode }
     }
 }
 
 impl Op {
     /// The tiles that this one is computed from.
     pub fn operands(&self) -> Vec<NodeId> {
-        match *self {
-            Self::Map(_, ref operands) => operands.clone(),
-            Self::Transpose(a) | Self::CheckedIndex(a, ..) | Self::Repeat(a) | Self::SwapColumns(a, _) => vec![a],
-            Self::GroupIndex(ends, _) => vec![ends],
-            Self::Gather(a, b) => vec![a, b],
-            Self::Product(Factors { operands, scales, groups, .. }) => {
-                operands.into_iter().chain(scales.into_iter().flatten()).chain(groups).collect()
+        let mut operands = Vec::new();
+        self.clone().for_each_operand(|operand| operands.push(*operand));
+        operands
+    }
+
+    fn for_each_operand(&mut self, visit: impl FnMut(&mut NodeId)) {
+        match self {
+            Self::Map(_, operands) => operands.iter_mut().for_each(visit),
+            Self::Transpose(a)
+            | Self::GroupIndex(a, _)
+            | Self::ReduceBatch(_, _, a)
+            | Self::CumSum(a)
+            | Self::Top(a)
+            | Self::TopPositions(a)
+            | Self::SortOrder(a)
+            | Self::KeyEnds(a)
+            | Self::CheckedIndex(a, ..)
+            | Self::Repeat(a)
+            | Self::SwapColumns(a, _)
+            | Self::Sorted(a, _) => [a].into_iter().for_each(visit),
+            Self::Gather(a, b) | Self::ScatterSum(a, b) | Self::CountBelow(a, b) => [a, b].into_iter().for_each(visit),
+            Self::Product(Factors { operands, scales, groups, range, .. }) => {
+                let others = scales.iter_mut().flatten().chain(groups).chain(range.iter_mut().flatten());
+                operands.iter_mut().chain(others).for_each(visit)
             }
-            Self::Reduce(_, _, input, positions) => [input].into_iter().chain(positions).collect(),
-            _ => Vec::new(),
+            Self::Reduce(_, _, input, positions) => [input].into_iter().chain(positions).for_each(visit),
+            Self::Cutoff(operands) => operands.iter_mut().for_each(visit),
+            Self::RunSum(Run { tile, order, bounds }) => [tile].into_iter().chain(order).chain(bounds).for_each(visit),
+            Self::Load(_)
+            | Self::Number(_)
+            | Self::Constant(_)
+            | Self::Extent(_)
+            | Self::RowIndex
+            | Self::ColumnIndex
+            | Self::BatchIndex(_) => {}
         }
     }
 }
@@ -205,6 +275,15 @@ pub struct Store {
     pub value: NodeId,
     /// A column of checked positions, giving the output row for each row of `value`.
     pub scatter: Option<NodeId>,
+    /// Whether it scatters by adding every row to what is there. `value` then has the output's compute type.
+    pub accumulates: bool,
+}
+
+impl Store {
+    /// A write of the whole output.
+    pub const fn whole(parameter: usize, value: NodeId) -> Self {
+        Self { parameter, value, scatter: None, accumulates: false }
+    }
 }
 
 /// A `#[pipeline]` attribute, and what its statement recorded.

@@ -133,7 +133,7 @@ fn jumps(node: &Node, place: usize) -> bool {
         Op::Map(Floor | Ceil | Round | RoundTiesEven | Trunc | Rem | Signum | Bitcast, _) => true,
         Op::Map(Copysign, _) => place == 1,
         // Comparisons, casts to integers, and so every position.
-        Op::Map(..) | Op::Reduce(..) => !node.element.is_float(),
+        Op::Map(..) | Op::Reduce(..) | Op::TopPositions(_) | Op::Cutoff(_) => !node.element.is_float(),
         _ => false,
     }
 }

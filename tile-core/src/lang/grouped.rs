@@ -1,7 +1,7 @@
 //! Operands and vectors that differ from one run of rows to the next, as a mixture's experts do.
 
 use super::handle::Handle;
-use super::{Axis, Covers, EightBit, IntoTile, Matrix, One, Product, Scaled, Shape, Sparse, Tile, Wide};
+use super::{Axis, Covers, EightBit, Factor, IntoTile, Matrix, One, Product, Scaled, Shape, Sparse, Tile, Wide};
 use crate::element::{Element, Float, Integer};
 use crate::graph::ProductMode;
 
@@ -10,6 +10,19 @@ use crate::graph::ProductMode;
 pub struct Grouped<O> {
     operand: O,
     ends: Handle,
+}
+
+/// A product of `(M, K)` and `(K, N)` for each group of K: entry `e` sums over `ends[e - 1]..ends[e]`. It gives the
+/// gradient of each expert's weights, as `mma_by_group(dy.t(), x, ends)`.
+///
+/// An empty group gives zeros. An end that falls, or passes K, is an error at the next synchronisation.
+pub fn mma_by_group<T: Factor, M: Axis, K: Axis, N: Axis, E: Axis>(
+    left: impl IntoTile<Element = T, Shape = (M, K)>,
+    right: impl IntoTile<Element = T, Shape = (K, N)>,
+    ends: impl IntoTile<Element: Integer, Shape = (One, E)>,
+) -> Tile<T::Sum, (E, M, N)> {
+    let product = left.into_tile().handle.product(right.into_tile().handle, T::Sum::TYPE, ProductMode::Full);
+    Tile::new(product.with_depth_groups(ends.into_tile().handle, E::axis(), K::axis()))
 }
 
 /// The shape of the ends of the groups along the axis `E`: a vector's.

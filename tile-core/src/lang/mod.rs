@@ -12,9 +12,11 @@ mod index;
 mod node;
 mod operand;
 mod operators;
+mod order;
 mod packed;
 mod parameter;
 mod product;
+mod random;
 mod recorder;
 mod reduce;
 mod scalar;
@@ -29,8 +31,8 @@ mod tile;
 #[doc(hidden)]
 pub use axis::Named;
 pub use axis::{Axis, Const, Dim, Groups, Join, One, Wide};
-pub use grouped::{EndsOf, Groupable, Grouped};
-pub use index::{Positions, Scatter, extent, positions};
+pub use grouped::{EndsOf, Groupable, Grouped, mma_by_group};
+pub use index::{Positions, Scatter, Within, extent, positions, positions_in};
 #[doc(hidden)]
 pub use node::link;
 pub use node::{Chain, EpilogueNode, TileTuple};
@@ -38,12 +40,13 @@ pub use operand::{Arguments, Common, IntoTile, Operand, TileOf, Tiles};
 pub use packed::Packed;
 pub use parameter::{Destination, In, InOut, Out};
 pub use product::{Contracts, Factor, LeftOperand, Matrix, MultipliesWith, Product, mma, mma_with};
+pub use random::Philox;
 pub use recorder::MAX_NODES;
 #[doc(hidden)]
 pub use recorder::{Statement, record};
 pub use scalar::Scalar;
 pub use scaled::{EightBit, Scaled};
-pub use shape::{Broadcast, Covers, Shape, Takes, TensorShape, TileShape};
+pub use shape::{Broadcast, Covers, ReducesTo, Shape, Takes, TensorShape, TileShape};
 pub use sparse::{Dense, PairsWith, Sparse};
 pub use tile::{Tile, Uniform};
 

@@ -85,7 +85,7 @@ impl<T: Element, S: TensorShape> Out<T, S> {
     where
         S: Takes<Given>,
     {
-        self.slot.store(value.tile().handle, None);
+        self.slot.store(value.tile().handle);
     }
 }
 

@@ -115,6 +115,10 @@ impl Recorder {
         Handle { recording: self.serial, node }
     }
 
+    pub(super) fn name(&self) -> &str {
+        &self.graph.name
+    }
+
     pub(super) fn origin(&self, id: NodeId) -> Option<usize> {
         self.origins[id.0]
     }
@@ -145,6 +149,10 @@ impl Recorder {
             Op::Transpose(input)
             | Op::Product(Factors { operands: [input, _], .. })
             | Op::Reduce(_, _, input, _)
+            | Op::ReduceBatch(_, _, input)
+            | Op::CumSum(input)
+            | Op::Top(input)
+            | Op::ScatterSum(input, _)
             | Op::Gather(input, _)
             | Op::Repeat(input)
             | Op::SwapColumns(input, _) => self.origin(input),

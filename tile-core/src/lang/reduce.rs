@@ -1,7 +1,7 @@
-//! Reductions over rows, columns and groups. All propagate NaN, and work in the tile's compute type.
+//! Reductions over rows, columns, groups and batch axes, and cumulative sums. All propagate NaN, and work in the tile's compute type.
 
 use super::recorder::require_width;
-use super::{Groups, Shape, Tile};
+use super::{Groups, ReducesTo, Shape, Tile};
 use crate::element::{Arithmetic, Element, Real};
 use crate::graph::Over;
 use crate::scalar::Reduction;
@@ -31,6 +31,18 @@ macro_rules! group_reductions {
     )*};
 }
 
+macro_rules! shape_reductions {
+    ($($name:ident -> $element:ty = $method:ident($($kind:expr)?), $what:literal;)*) => {$(
+        #[doc = concat!("The ", $what, " over each axis that is `One` in the shape `To`, or that it lacks.")]
+        pub fn $name<To: Shape>(self) -> Tile<$element, To>
+        where
+            S: ReducesTo<To>,
+        {
+            Tile::new(self.handle.$method($($kind,)? To::axes()))
+        }
+    )*};
+}
+
 impl<T: Element<Compute: Arithmetic>, S: Shape> Tile<T, S> {
     reductions! {
         row_sum, column_sum -> <T::Compute as Arithmetic>::Sum = reduce(Reduction::Sum),
@@ -48,6 +60,22 @@ impl<T: Element<Compute: Arithmetic>, S: Shape> Tile<T, S> {
         group_max -> T::Compute = reduce(Reduction::Max), "largest value";
         group_min -> T::Compute = reduce(Reduction::Min), "smallest value";
     }
+
+    shape_reductions! {
+        sum_to -> <T::Compute as Arithmetic>::Sum = reduce_to(Reduction::Sum), "sum";
+        max_to -> T::Compute = reduce_to(Reduction::Max), "largest value";
+        min_to -> T::Compute = reduce_to(Reduction::Min), "smallest value";
+    }
+
+    /// The sum of each element and those before it in its row. No result depends on a later element.
+    pub fn row_cumsum(self) -> Tile<<T::Compute as Arithmetic>::Sum, S> {
+        Tile::new(self.handle.cumsum())
+    }
+
+    /// The sum of each element and those above it in its column. No result depends on a later element.
+    pub fn column_cumsum(self) -> Tile<<T::Compute as Arithmetic>::Sum, S> {
+        Tile::new(self.handle.transpose().cumsum().transpose())
+    }
 }
 
 impl<T: Element<Compute: Real>, S: Shape> Tile<T, S> {
@@ -59,6 +87,10 @@ impl<T: Element<Compute: Real>, S: Shape> Tile<T, S> {
 
     group_reductions! {
         group_mean -> T::Compute = mean(), "mean";
+    }
+
+    shape_reductions! {
+        mean_to -> T::Compute = mean_to(), "mean";
     }
 
     /// `exp(x)` over its sum along each row. It is right at any magnitude, and a row that is all -inf gives zeros.

@@ -38,6 +38,8 @@ pub trait Shape:
 pub trait TensorShape: Sealed + 'static {
     /// The shape of its tiles: a vector is a row.
     type Tiles: Shape;
+    /// The shape in which a scatter sees it: a vector is a column.
+    type Lines: Shape;
     #[doc(hidden)]
     fn declared() -> Vec<graph::Axis>;
 }
@@ -65,6 +67,18 @@ pub trait Covers<Other> {}
 )]
 pub trait Takes<S>: TensorShape {}
 
+/// A shape or axis that gives `Other` once some axes are reduced to [`One`], or left out from the front.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not reduce to `{Other}`",
+    note = "shapes align at their last axis, and each axis either stays or becomes `One`"
+)]
+pub trait ReducesTo<Other> {}
+
+#[diagnostic::do_not_recommend]
+impl<A: Wide> ReducesTo<A> for A {}
+#[diagnostic::do_not_recommend]
+impl<A: Axis> ReducesTo<One> for A {}
+
 impl Sealed for () {}
 impl TileShape for () {
     fn axes() -> Vec<graph::Axis> {
@@ -82,6 +96,7 @@ impl<S: Shape> Broadcast<S> for () {
 
 impl<S: Shape> TensorShape for S {
     type Tiles = S;
+    type Lines = S;
 
     fn declared() -> Vec<graph::Axis> {
         S::axes()
@@ -91,6 +106,7 @@ impl<S: Shape> TensorShape for S {
 impl<A: Axis> Sealed for (A,) {}
 impl<A: Axis> TensorShape for (A,) {
     type Tiles = (One, A);
+    type Lines = (A, One);
 
     fn declared() -> Vec<graph::Axis> {
         vec![A::axis()]
@@ -138,7 +154,8 @@ shape!(B0);
 shape!(B0 B1);
 shape!(B0 B1 B2);
 
-/// Implements [`Broadcast`] for shapes that share these pairs of axes, with each run of extra axes on either side.
+/// Implements [`Broadcast`] for shapes that share these pairs of axes, with each run of extra axes on either side, and
+/// [`ReducesTo`] with each on the left.
 macro_rules! broadcast {
     (@ [$($left_only:ident)*] [$($right_only:ident)*] [$($left:ident $right:ident),*]) => {
         impl<$($left_only: Axis,)* $($right_only: Axis,)* $($left: Join<$right>, $right),*>
@@ -147,9 +164,14 @@ macro_rules! broadcast {
             type Output = ($($left_only,)* $($right_only,)* $(<$left as Join<$right>>::Output),*);
         }
     };
+    (reduces [$($dropped:ident)*] [$($left:ident $right:ident),*]) => {
+        #[diagnostic::do_not_recommend]
+        impl<$($dropped,)* $($left: ReducesTo<$right>, $right),*> ReducesTo<($($right),*)> for ($($dropped,)* $($left),*) {}
+    };
     ($pairs:tt $(, $extra:tt)*) => {
         broadcast!(@ [] [] $pairs);
-        $(broadcast!(@ $extra [] $pairs); broadcast!(@ [] $extra $pairs);)*
+        broadcast!(reduces [] $pairs);
+        $(broadcast!(@ $extra [] $pairs); broadcast!(@ [] $extra $pairs); broadcast!(reduces $extra $pairs);)*
     };
 }
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::handle::Handle;
 use super::recorder::require_width;
-use super::{Axis, Const, Scalar, Shape, TileShape};
+use super::{Axis, Const, Covers, Scalar, Shape, TileShape};
 use crate::element::{Element, Float};
 use crate::scalar::ScalarOp;
 
@@ -51,6 +51,11 @@ impl<T: Element, S: TileShape> Tile<T, S> {
             return self.cast();
         }
         Tile::new(Handle::map(ScalarOp::CastTruncating, U::TYPE, &[self.widened().handle]))
+    }
+
+    /// The same elements, repeated to fill the shape `To`.
+    pub fn broadcast<To: Shape + Covers<S>>(self) -> Tile<T, To> {
+        Tile::new(self.handle.broadcast(To::axes()))
     }
 
     /// An element, in the type in which arithmetic on it is done.

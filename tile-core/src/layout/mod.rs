@@ -35,8 +35,7 @@ impl Layout {
 
     /// The threads of one block.
     pub fn threads(&self) -> u32 {
-        let threads = |digits: &Digits| digits.count(|holder| matches!(holder, Holder::Lane(_) | Holder::Warp(_)));
-        threads(&self.rows) * threads(&self.columns)
+        self.rows.threads() * self.columns.threads()
     }
 }
 
@@ -126,9 +125,23 @@ impl Digits {
 
     /// The device expression that numbers the [`warps`](Self::warps) from 0.
     pub fn warp_number(&self) -> String {
+        self.number(|holder| matches!(holder, Holder::Warp(_) | Holder::Block(_)))
+    }
+
+    /// The threads of one block that hold different positions.
+    pub fn threads(&self) -> u32 {
+        self.count(Holder::is_thread)
+    }
+
+    /// The device expression that numbers those from 0.
+    pub fn thread_number(&self) -> String {
+        self.number(Holder::is_thread)
+    }
+
+    /// The device expression that numbers the holders which `counts` picks.
+    pub fn number(&self, counts: impl Fn(Holder) -> bool) -> String {
         let mut place = 1;
-        let warps = self.0.iter().filter(|(_, holder)| matches!(holder, Holder::Warp(_) | Holder::Block(_)));
-        sum(warps.filter_map(|&(extent, holder)| {
+        sum(self.0.iter().filter(|&&(_, holder)| counts(holder)).filter_map(|&(extent, holder)| {
             let term = scaled(holder.digit(extent)?, place);
             place *= extent;
             Some(term)
@@ -137,6 +150,10 @@ impl Digits {
 }
 
 impl Holder {
+    fn is_thread(self) -> bool {
+        matches!(self, Self::Lane(_) | Self::Warp(_))
+    }
+
     fn digit(self, extent: u32) -> Option<String> {
         match self {
             Self::Register | Self::Item => None,

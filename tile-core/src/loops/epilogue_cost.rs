@@ -51,6 +51,8 @@ fn instructions(program: &Program, spans: &[Span]) -> f64 {
             Reduction::ArgMax | Reduction::ArgMin if reduce.over == Over::Columns => 4.5,
             Reduction::ArgMax | Reduction::ArgMin | Reduction::LogSumExp => 7.0,
         },
+        ValueOp::Scan(..) => 6.0,
+        ValueOp::Top(top) => 4.0 * (1 + top.count) as f64,
         _ if *span == Span::FULL => issue_slots(value),
         _ => 0.0,
     };

@@ -5,6 +5,7 @@
 //! copies operands. [`chained`] runs two products in one launch. [`formula`] computes operands for the first two.
 
 pub mod chained;
+pub mod cutoff;
 pub mod dots;
 mod epilogue_cost;
 pub mod fixup;

@@ -14,7 +14,7 @@ pub const LONGEST_WALK: usize = 1024;
 pub struct Reductions {
     /// A reduction over rows, which always leaves partials.
     pub over_rows: bool,
-    /// A reduction over columns.
+    /// A reduction over columns, or a scan or a top of whole rows.
     pub over_columns: bool,
     /// Such a reduction is broadcast back over its row, so that the tiles of a block or a cluster must hold the row.
     pub holds_rows: bool,
@@ -23,7 +23,7 @@ pub struct Reductions {
 impl Reductions {
     pub fn of(program: &Program) -> Self {
         let reduces = |over| program.reductions().any(|(_, reduce)| reduce.over == over);
-        let over_columns = reduces(Over::Columns);
+        let over_columns = reduces(Over::Columns) || program.ordered_runs().any(|over| over == Over::Columns);
         Self {
             over_rows: reduces(Over::Rows),
             over_columns,
@@ -67,7 +67,12 @@ impl Edges {
     pub fn of(program: &Program, work: &Work) -> Self {
         // Only a reduction minds padding.
         let pads_columns = work.pads_columns || program.reductions().next().is_none();
-        Self { coverage: if work.walks { Coverage::Walk } else { Coverage::Tile }, pads_columns }
+        let coverage = match (work.walks, work.descends) {
+            (true, _) => Coverage::Walk,
+            (_, true) => Coverage::Descent,
+            _ => Coverage::Tile,
+        };
+        Self { coverage, pads_columns }
     }
 
     /// `program` in the order that suits these edges and `layout`.

@@ -42,7 +42,7 @@ impl<'a> Segments<'a> {
                 let scaled = product.scales.each_ref().map(Option::is_some);
                 let (computed, types) =
                     (product.formulas.each_ref().map(Option::is_some), [product.left.element, product.right.element]);
-                (product.depth, product.mode, types, scaled, computed, &product.gathered)
+                (product.depth, product.mode, types, scaled, computed, &product.gathered, &product.range)
             };
             if position >= Self::MAX_PARTS
                 || accumulator.element != program.accumulators[0].element

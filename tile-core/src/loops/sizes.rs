@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::program::{Access, Program, Source, Workspace};
+use crate::program::{Access, Product, Program, Source, Workspace};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sizes {
@@ -10,7 +10,7 @@ pub struct Sizes {
     pub entries: usize,
     pub rows: usize,
     pub columns: usize,
-    /// The K of each segment.
+    /// The K of each segment; the mean, if batch entries have ranges of it.
     pub depths: SmallVec<[usize; 2]>,
     /// The groups of rows, or 0.
     pub groups: usize,
@@ -58,11 +58,13 @@ impl Sizes {
             }
         };
         let products = program.accumulators.first().map_or(&[][..], |sum| &sum.products);
+        let depth =
+            |product: &Product| product.depth.div_ceil(product.range.as_ref().map_or(1, |_| entries(&|_| true)));
         Self {
             entries: entries(&|_| true),
             rows: domain.rows,
             columns: domain.columns,
-            depths: products.iter().map(|product| product.depth).collect(),
+            depths: products.iter().map(depth).collect(),
             groups: program.groups.as_ref().map_or(0, |groups| groups.count),
             operands: products
                 .first()

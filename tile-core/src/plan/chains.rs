@@ -20,27 +20,43 @@ impl Selector<'_> {
         stages.into_iter().try_for_each(|stage| match stage {
             Stage::Program(program) => self.plan_all(vec![program]),
             Stage::Pair(pair) => self.plan_pair(*pair),
+            Stage::Fan(fan) => self.plan_fan(*fan),
             Stage::Computed(computed) => self.plan_computed(&computed),
         })
     }
 
     fn plan_pair(&mut self, Pair { mut apart, chain, private }: Pair) -> Result<(), PlanError> {
-        let (temporaries, launches) = (self.workspace.temporaries().len(), self.launches.len());
         let copies = apart.len() - 2;
-        if let Some(chain) = chain.filter(|_| self.card.target != Target::Cpu)
-            && let Some(pin) = self.chain_pin(&apart[copies..])?
-            && self.launch_chain(chain, pin)?
-        {
+        if self.try_chain(chain, &apart[copies..])? {
             self.workspace.release(&private);
             return Ok(());
         }
+        let slices = self.slices(&apart[copies..])?;
+        apart.truncate(if slices.is_some() { copies } else { copies + 2 });
+        self.plan_apart(apart)?;
+        slices.map_or(Ok(()), |slices| self.plan_slices(&slices))
+    }
+
+    pub(super) fn plan_apart(&mut self, programs: impl IntoIterator<Item = Program>) -> Result<(), PlanError> {
+        self.plan_all(programs.into_iter().map(Program::reshaped).collect())
+    }
+
+    /// Adds the launches of a chain of these programs, or else changes nothing and returns false.
+    pub(super) fn try_chain(&mut self, chain: Option<Chain>, programs: &[Program]) -> Result<bool, PlanError> {
+        let (temporaries, launches) = (self.workspace.temporaries().len(), self.launches.len());
+        if let Some(chain) = chain.filter(|_| self.card.target != Target::Cpu)
+            && let Some(pin) = self.chain_pin(programs)?
+            && self.launch_chain(chain, pin)?
+        {
+            return Ok(true);
+        }
         self.workspace.truncate(temporaries);
         self.launches.truncate(launches);
+        Ok(false)
+    }
 
-        let slices = Slices::new(&apart[copies], &apart[copies + 1], SLICE_POINTS * self.card.sms(), self.workspace)?;
-        apart.truncate(if slices.is_some() { copies } else { copies + 2 });
-        self.plan_all(apart.into_iter().map(Program::reshaped).collect())?;
-        slices.map_or(Ok(()), |slices| self.plan_slices(&slices))
+    pub(super) fn slices(&mut self, pair: &[Program]) -> Result<Option<Slices>, PlanError> {
+        Slices::new(&pair[0], &pair[1], SLICE_POINTS * self.card.sms(), self.workspace)
     }
 
     /// What the pins of a pair fix of its chain, or none if one fixes what only a product by itself has.
@@ -61,7 +77,7 @@ impl Selector<'_> {
         Ok(Some(pin))
     }
 
-    fn plan_slices(&mut self, slices: &Slices) -> Result<(), PlanError> {
+    pub(super) fn plan_slices(&mut self, slices: &Slices) -> Result<(), PlanError> {
         self.workspace.release(&[slices.replaced]);
         // A schedule that a tuner tried on one slice alone would not have the others' temporaries.
         let (temporaries, tuning) = (self.workspace.temporaries().len(), (self.surveys.take(), self.trial.take()));

@@ -71,6 +71,7 @@ impl Launch {
         }
         details.extend((work.splits > 1).then(|| ("split", format!("K in {} parts", work.splits))));
         details.extend(work.walks.then(|| ("running state", format!("over {} tiles", work.walk))));
+        details.extend(work.descends.then(|| ("running state", format!("down the rows, in {} parts", work.parts[0]))));
         details.extend(work.prefetch.map(|_| ("prefetch", "the inputs, in the order of their addresses".into())));
         details
     }

@@ -3,7 +3,7 @@
 use super::display::spelled;
 use super::launches::Plan;
 use crate::graph::Over;
-use crate::program::{Buffer, Program, ValueId, ValueOp, Workspace};
+use crate::program::{Buffer, LookupKind, Program, ValueId, ValueOp, Workspace};
 
 impl Plan {
     /// The plan as a [Mermaid](https://mermaid.js.org) flowchart: the operations of each launch in a box, and the
@@ -76,6 +76,13 @@ impl Drawing<'_> {
                 Over::Groups(width) => format!("{:?} of each {width}", reduce.kind),
             },
             ValueOp::CheckedIndex { .. } => "check position".into(),
+            ValueOp::Scan(..) => "cumsum".into(),
+            ValueOp::Top(top) => format!("top {}", top.count),
+            ValueOp::TopPositions(_) => "positions".into(),
+            ValueOp::Cutoff(_) => "cutoff".into(),
+            ValueOp::Sorted(_) => "sort".into(),
+            ValueOp::Lookup(lookup) if let LookupKind::Sum(_) = lookup.kind => "sum of a run".into(),
+            ValueOp::Lookup(_) => "search".into(),
             ValueOp::SwapColumns(_, width) => format!("swap blocks of {width}"),
         };
         Some(format!("{}: {}", name.to_lowercase(), value.element))
@@ -95,7 +102,6 @@ impl Drawing<'_> {
         let op = &self.program[id].op;
         let buffers = match *op {
             ValueOp::Number(parameter) => vec![Buffer::Parameter(parameter)],
-            ValueOp::Load(ref access) => vec![access.buffer],
             ValueOp::Accumulator(position) => {
                 let products = self.program.accumulators[position].products.iter();
                 let inputs = products.flat_map(|product| {
@@ -108,7 +114,7 @@ impl Drawing<'_> {
                     .map(|access| access.buffer)
                     .collect()
             }
-            _ => Vec::new(),
+            _ => op.accesses().into_iter().flatten().map(|access| access.buffer).collect(),
         };
         let operands = op.operands().into_iter().flat_map(|operand| self.sources(operand));
         buffers.into_iter().map(|buffer| vertex(self.workspace.whole(buffer))).chain(operands).collect()

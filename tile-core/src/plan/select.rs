@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::copies::Copies;
 use super::launches::Launch;
+use super::tops;
 use super::trial::{Survey, Trial};
 use super::way::{Route, Way};
 use super::ways::{Class, Options, Ways};
@@ -14,7 +15,7 @@ use crate::loops::interface::Rewrite;
 use crate::loops::memory::{self, Choice, Chosen};
 use crate::loops::reductions::{Edges, Reductions};
 use crate::loops::sizes::Sizes;
-use crate::loops::{chained, fixup, realign, split_k};
+use crate::loops::{chained, cutoff, fixup, realign, split_k};
 use crate::memo::Memo;
 use crate::program::{Buffer, Program, Store, Workspace};
 use crate::schedule::{Key, Pipeline, Violation};
@@ -30,6 +31,7 @@ pub const MAX_WEIGHT: usize = 64;
 pub struct Memos {
     products: Memo<Class, Result<Options, PlanError>>,
     memory: Memo<(Program, memory::Schedule, Card), Template>,
+    cutoffs: Memo<(Program, cutoff::Schedule), Template>,
     fixups: Memo<([Program; 2], Edges, Card), Template>,
     realignments: Memo<(Vec<Program>, usize), Template>,
     pub chains: Memo<chained::Class, Option<KnownChain>>,
@@ -130,7 +132,14 @@ impl Selector<'_> {
                         256, and with registers and shared memory enough for that tile and its stages";
             return Err(Violation::new(Key::Keys, rule, &[]).into());
         }
-        if program.accumulators.is_empty() {
+        if let Some(programs) = tops::within_tiles(program, self.workspace)? {
+            Ok(programs)
+        } else if let Some((schedule, work)) = cutoff::choose(program, &self.card) {
+            let template = self.memos.cutoffs.get((program.class(), schedule), |(class, schedule)| {
+                cutoff::write(schedule, KernelBuilder::new(self.graph, std::slice::from_ref(class)))
+            });
+            self.launch(vec![program.clone()], template, work).map(|()| Vec::new())
+        } else if program.accumulators.is_empty() {
             self.plan_memory(program, &pipeline)
         } else {
             self.plan_products(program, pipeline)

@@ -14,7 +14,7 @@ use crate::loops::sizes::{Sizes, typical_columns};
 use crate::loops::split_k::{self, Splits};
 use crate::loops::{EpilogueCost, dots, fixup, multistage, simt, wgmma};
 use crate::memo::Memo;
-use crate::program::{Accumulator, Program, Workspace};
+use crate::program::{Access, Accumulator, Program, Source, Workspace};
 use crate::schedule::Pipeline;
 use crate::target::Card;
 
@@ -111,7 +111,8 @@ impl Class {
     }
 
     fn add_split_ways(&self, program: &Program, route: Route, ways: &mut Ways) -> Result<(), PlanError> {
-        let is_one_product = program.accumulators[0].products.len() == 1 && program.groups.is_none();
+        let is_one_product =
+            program.accumulators[0].products.len() == 1 && program.groups.is_none() && !program.has_depth_ranges();
         // Only Hopper's pins leave the parts of K open. Elsewhere a pinned loop sums in one order, unless told to split.
         let is_open = self.pipeline == Pipeline::default() || self.card.features.warpgroup_mma;
         if is_one_product
@@ -145,7 +146,12 @@ impl Class {
         let (segments, pipeline, card) = (Segments::shared(program), self.pipeline, self.card);
         let request = Request { program, segments, reductions, bounds, splits, pipeline, card };
 
-        let mut offers = MAIN_LOOPS.iter().map(|offer| offer(&request)).collect::<Result<Vec<_>, _>>()?;
+        // A range of K starts anywhere, so tensor cores need each K to be a line of its own, which no copy of theirs gives.
+        let is_by_lines = |operand: &Access| {
+            operand.element.bytes() == 2 && operand.has_aligned_lines() && operand.stride(Source::Depth) > 1
+        };
+        let loops = if !program.has_depth_ranges() || program.operands().all(is_by_lines) { MAIN_LOOPS } else { &[] };
+        let mut offers = loops.iter().map(|offer| offer(&request)).collect::<Result<Vec<_>, _>>()?;
         if offers.iter().all(|offer| matches!(offer, Offer::Declined)) {
             offers.push(LAST_RESORT(&request)?);
         }

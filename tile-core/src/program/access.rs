@@ -19,8 +19,8 @@ pub enum Buffer {
 /// What the main loop of a chain holds for its programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Link {
-    /// A block of the second product's left operand, before it is rounded.
-    Operand,
+    /// A block of the left operand of the outer program's accumulator at this position, before it is rounded.
+    Operand(usize),
     /// For each row, the factor by which the sums so far are multiplied before that block is added.
     Rescale,
     /// For each row, the result so far of the reduction at this position.
@@ -80,7 +80,7 @@ pub enum Source {
     Row,
     /// The point's column.
     Column,
-    /// The position along K, in a product's operand.
+    /// The position along K, in a product's operand; or the place, in a [`Lookup`](super::Lookup).
     Depth,
     /// The group of the point's row, or -1 for none. It is the same throughout a tile. An epilogue has it only as a
     /// [`ValueOp::Coordinate`](super::ValueOp::Coordinate), through which its loads are addressed.
@@ -93,6 +93,8 @@ pub enum Source {
     ColumnPart,
     /// Which part of a split K the accumulators were summed over.
     DepthPart,
+    /// The place of one of the results of a [`Top`](super::Top), from 0 for the largest.
+    Rank,
 }
 
 /// A change to a coordinate.
@@ -149,7 +151,7 @@ impl From<Source> for Coordinate {
 impl From<Link> for Access {
     fn from(link: Link) -> Self {
         let (element, sources) = match link {
-            Link::Operand | Link::Sums => (ElementType::F32, &[Source::Row, Source::Column][..]),
+            Link::Operand(_) | Link::Sums => (ElementType::F32, &[Source::Row, Source::Column][..]),
             Link::Rescale | Link::Limit | Link::State(_) => (ElementType::F32, &[Source::Row][..]),
             Link::Unsettled => (ElementType::Bool, &[Source::Row][..]),
             Link::Input(_) | Link::Output(_) => (ElementType::I64, &[][..]),
@@ -200,6 +202,13 @@ impl Access {
             .filter(|term| term.coordinate.source == old)
             .for_each(|term| term.coordinate.source = new);
         access
+    }
+
+    /// Puts each of two sources where the other was.
+    pub(crate) fn exchange(&mut self, a: Source, b: Source) {
+        for source in self.terms.iter_mut().map(|term| &mut term.coordinate.source) {
+            *source = [(a, b), (b, a)].into_iter().find(|&(old, _)| old == *source).map_or(*source, |(_, new)| new);
+        }
     }
 
     /// The stride of the terms that are `source` unchanged; 0 where there is none.

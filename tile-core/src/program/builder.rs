@@ -2,9 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Access, Accumulator, Domain, Link, Program, RowGroups, Source, Step, Store, Value, ValueId, ValueOp};
+use super::{
+    Access, Accumulator, Domain, Link, Program, Reduce, RowGroups, Source, Step, Store, Value, ValueId, ValueOp,
+};
 use crate::element::{ElementType, Number};
-use crate::scalar::{Precision, ScalarOp};
+use crate::graph::Over;
+use crate::scalar::{Precision, Reduction, ScalarOp};
 use crate::schedule::Pipeline;
 
 #[derive(Default)]
@@ -46,6 +49,12 @@ impl Builder {
     /// An operation that has no approximation.
     pub fn map(&mut self, op: ScalarOp, element: ElementType, operands: &[ValueId]) -> ValueId {
         self.push(ValueOp::Map(op, Precision::Exact, operands.to_vec()), element)
+    }
+
+    /// A whole, exact reduction that gives its input's type.
+    pub fn reduce(&mut self, kind: Reduction, over: Over, input: ValueId) -> ValueId {
+        let reduce = Reduce { kind, over, input, position: None, precision: Precision::Exact, partial: false };
+        self.push(ValueOp::Reduce(reduce), self.value(input).element)
     }
 
     /// The sum or difference of two `f32` terms, rounded once, if the one at `place` is a multiplication.

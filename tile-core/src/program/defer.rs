@@ -17,7 +17,8 @@ struct Partials {
 }
 
 impl Program {
-    /// Whether a reduction over columns is broadcast back over them. It then cannot be deferred: [`cut`](Self::cut) it.
+    /// Whether tiles must hold whole rows: a reduction over columns is broadcast back over them, or they are taken in order.
+    /// Nothing can then be deferred: [`cut`](Self::cut) it.
     pub fn reductions_feed_tile(&self) -> bool {
         let (reduced, spans) = (self.computed_from(|id| self.reduces(id, Over::Columns)), self.spans());
         let feeds_value = |id: ValueId| match &self[id].op {
@@ -26,7 +27,9 @@ impl Program {
         };
         let feeds_store =
             |store: &Store| store.values().any(|id| reduced[id.0]) && store.access.span(&spans).columns != Grain::Whole;
-        self.ids().any(feeds_value) || self.stores.iter().any(feeds_store)
+        self.ordered_runs().any(|over| over == Over::Columns)
+            || self.ids().any(feeds_value)
+            || self.stores.iter().any(feeds_store)
     }
 
     /// Makes the reductions over rows partial, if `row_parts` is given, and those over columns, if `column_parts` is:

@@ -1,11 +1,11 @@
 //! Row groups in programs whose tiles do not follow them: each row's group is looked up instead.
 
 use super::builder::Builder;
-use super::{Access, Domain, Program, Reduce, RowGroups, Source, Span, Store, Term, ValueId, ValueOp, Workspace};
+use super::{Access, Domain, Program, RowGroups, Source, Span, Store, Term, ValueId, ValueOp, Workspace};
 use crate::PlanError;
 use crate::element::{ElementType, Number};
 use crate::graph::Over;
-use crate::scalar::{Precision, Reduction, ScalarOp};
+use crate::scalar::{Reduction, ScalarOp};
 
 impl RowGroups {
     /// The program that stores each row's group in a new temporary, and the access that reads it by row.
@@ -36,15 +36,8 @@ impl RowGroups {
         let (is_below, count) =
             (builder.map(ScalarOp::Lt, Bool, &[row, end]), builder.push(ValueOp::Extent(self.count), I64));
         let input = builder.map(ScalarOp::Select, I64, &[is_below, group, count]);
-        let lowest = Reduce {
-            kind: Reduction::Min,
-            over: Over::Columns,
-            input,
-            position: None,
-            precision: Precision::Exact,
-            partial: false,
-        };
-        let (first, none) = (builder.push(ValueOp::Reduce(lowest), I64), builder.constant(Number::from_i64(I64, -1)));
+        let (first, none) =
+            (builder.reduce(Reduction::Min, Over::Columns, input), builder.constant(Number::from_i64(I64, -1)));
         let is_found = builder.map(ScalarOp::Lt, Bool, &[first, count]);
         let value = builder.map(ScalarOp::Select, I64, &[is_found, first, none]);
         Ok((builder.finish(domain, vec![Store { access: access.clone(), value }], Vec::new()).simplified(), access))

@@ -24,12 +24,14 @@ mod division;
 mod formula;
 mod fuse;
 mod grouped;
+mod long_rows;
 mod pieces;
 mod regroup;
 mod repack;
 mod reshape;
 mod simplify;
 mod slices;
+mod sort;
 mod span;
 mod sparse;
 mod walk;
@@ -40,13 +42,11 @@ pub(crate) use alignment::{SECTOR_BYTES, VECTOR_BYTES};
 pub(crate) use chain::Chain;
 pub use formula::Formula;
 pub use fuse::fuse;
-pub(crate) use fuse::{Computed, Fuser, Pair, Stage};
+pub(crate) use fuse::{Computed, Fan, Fold, Fuser, Pair, Stage};
 pub(crate) use slices::Slices;
 pub use span::{Grain, Span};
 pub use sparse::SparseRow;
 pub use workspace::{Temporary, Workspace};
-
-use smallvec::SmallVec;
 
 use crate::element::{ElementType, Number};
 use crate::graph::{Over, ProductMode};
@@ -106,6 +106,9 @@ pub struct Product {
     pub scales: [Option<Access>; 2],
     /// The rows of the left operand that are used. Its [`Source::Row`] term is then the position there.
     pub gathered: Option<RowIndex>,
+    /// The `i64` first K of each batch entry and the one after its last, which a main loop keeps within `depth`. The
+    /// operands are then dense, and the same in every entry.
+    pub range: Option<[Access; 2]>,
     /// What the main loop computes the left operand from, and the right. Such an operand's own buffer is not read.
     pub formulas: [Option<Formula>; 2],
 }
@@ -178,6 +181,52 @@ pub enum ValueOp {
     },
     /// A value as it is in the neighbouring block of this many columns.
     SwapColumns(ValueId, usize),
+    /// The sum of a value at this point and at those before it, in its row or its group.
+    Scan(ValueId, Over),
+    /// The largest values of a row or a group. They are only stored, at [`Source::Rank`].
+    Top(Top),
+    /// The positions of those of a [`ValueOp::Top`], or -1 where there are too few. They too are only stored so.
+    TopPositions(ValueId),
+    /// An [`Op::Cutoff`](crate::graph::Op::Cutoff) of three loads, in a program that does nothing else but store it.
+    Cutoff([ValueId; 3]),
+    /// A load's row in ascending order, in such a program too. [Fusion](fuse()) turns that program into others.
+    Sorted(ValueId),
+    /// What a point finds by going through a run of memory.
+    Lookup(Box<Lookup>),
+}
+
+/// The first elements of a row or a group, in the order of [`Reduction::ArgMax`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Top {
+    /// The values.
+    pub input: ValueId,
+    /// The `u32` position of each, if that is not its column. Among equal values they ascend as the columns do.
+    pub labels: Option<ValueId>,
+    /// Which values compete.
+    pub over: Over,
+    /// How many are kept.
+    pub count: usize,
+}
+
+/// A loop over a run of places along [`Source::Depth`]. No program with one has a product or a transposed form.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lookup {
+    /// The element at each place.
+    pub elements: Access,
+    /// The `i64` first place, and the one after the last. There is no place outside the buffer between them.
+    pub bounds: [ValueId; 2],
+    /// What is made of those elements.
+    pub kind: LookupKind,
+}
+
+/// What a [`Lookup`] gives.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum LookupKind {
+    /// How many are below this `i64`. They ascend.
+    CountBelow(ValueId),
+    /// Their sum, where the bounds are the same along a row. With an access here, its `i64` at each place has the place
+    /// of the element in its low 32 bits.
+    Sum(Option<Access>),
 }
 
 /// A reduction within a program.
@@ -249,24 +298,14 @@ impl Product {
         self.scales != [None, None]
     }
 
-    /// Whether its operands are used as they lie: neither is sparse, gathered, scaled or computed.
+    /// Whether its operands are used as they lie: all of K, and neither sparse, gathered, scaled nor computed.
     pub fn is_plain(&self) -> bool {
         let is_dense = !self.left.is_sparse() && !self.right.is_sparse();
-        is_dense && self.gathered.is_none() && !self.is_scaled() && self.formulas == [None, None]
-    }
-}
-
-impl ValueOp {
-    /// The values that this one is computed from.
-    pub fn operands(&self) -> SmallVec<[ValueId; 4]> {
-        match self {
-            Self::Constant(_) | Self::Extent(_) | Self::Number(_) | Self::Accumulator(_) => SmallVec::new(),
-            Self::Coordinate(coordinate) => coordinate.value().into_iter().collect(),
-            Self::Load(access) => access.values().collect(),
-            Self::Map(_, _, operands) => SmallVec::from_slice(operands),
-            Self::Reduce(reduce) => [reduce.input].into_iter().chain(reduce.position).collect(),
-            Self::CheckedIndex { index: value, .. } | Self::SwapColumns(value, _) => SmallVec::from_slice(&[*value]),
-        }
+        is_dense
+            && self.range.is_none()
+            && self.gathered.is_none()
+            && !self.is_scaled()
+            && self.formulas == [None, None]
     }
 }
 

@@ -31,13 +31,18 @@ impl Program {
         match &self[id].op {
             ValueOp::Accumulator(at) => self.accumulators[*at].products.iter().map(Product::weight).sum(),
             ValueOp::Constant(_) | ValueOp::Coordinate(_) | ValueOp::Map(..) | ValueOp::SwapColumns(..) => 0,
+            ValueOp::Lookup(_) => 2,
             _ => 1,
         }
     }
 
     /// Programs that do the work of this one in turn, none with more than `most` [weight](Self::weight), or
-    /// [the least](Self::LEAST_PIECE_WEIGHT) if that is more. No value but a plain load is computed twice.
+    /// [the least](Self::LEAST_PIECE_WEIGHT) if that is more. No value but a plain load is computed twice. Tops only go
+    /// apart, and the rest may then have to be divided again.
     pub fn in_pieces(&self, most: usize, workspace: &mut Workspace) -> Result<Vec<Self>, PlanError> {
+        if self.ids().any(|id| self.top_of(id).is_some()) {
+            return self.with_tops_apart(workspace, REASON);
+        }
         let most = most.max(Self::LEAST_PIECE_WEIGHT) - usize::from(self.groups.is_some());
         let program = self.with_short_sums(most - 1);
         let order = Order::new(&program);

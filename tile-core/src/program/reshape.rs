@@ -8,12 +8,12 @@ use crate::scalar::Reduction;
 
 impl Program {
     /// This program with its rows and columns exchanged. There is none if something in it runs only along a row: a
-    /// group reduction, a pick, a swap, or a reduction that is broadcast back; nor if its rows are gathered, in groups
+    /// group reduction, a pick, a swap, a scan, a top, a lookup, or a reduction that is broadcast back; nor if its rows are gathered, in groups
     /// or summed by its main loop.
     pub fn transposed(&self) -> Option<Self> {
         let runs_along_rows = self.values.iter().any(|value| match &value.op {
             ValueOp::Reduce(reduce) => matches!(reduce.over, Over::Groups(_)) || reduce.kind == Reduction::Pick,
-            op => matches!(op, ValueOp::SwapColumns(..)),
+            op => op.joins_points() && !matches!(op, ValueOp::Accumulator(_)),
         });
         let has_special_rows =
             self.groups.is_some() || self.row_sums() > 0 || self.products().any(|product| product.gathered.is_some());
@@ -107,6 +107,7 @@ impl Program {
     fn rows_are_independent(&self, batch: Source) -> bool {
         let keeps_apart = |product: &Product| {
             product.gathered.is_some()
+                || product.range.is_some()
                 || product.scales[1].iter().chain([&product.right]).any(|access| access.depends_on(batch))
         };
         !self.products().any(keeps_apart)
@@ -143,7 +144,15 @@ impl Program {
 impl ValueOp {
     /// Whether it takes more than one point to compute.
     pub(crate) fn joins_points(&self) -> bool {
-        matches!(self, Self::Accumulator(_) | Self::Reduce(_) | Self::SwapColumns(..))
+        self.ordered_run().is_some()
+            || matches!(
+                self,
+                Self::Accumulator(_)
+                    | Self::Reduce(_)
+                    | Self::SwapColumns(..)
+                    | Self::TopPositions(_)
+                    | Self::Lookup(_)
+            )
     }
 }
 

@@ -62,8 +62,8 @@ impl Program {
             let (Some(first), Some(second)) = (unshared(0), unshared(1)) else { continue };
             let kind = |position: usize| {
                 let product = &self.accumulators[position].products[0];
-                let unscaled = product.scales == [None, None];
-                unscaled.then_some((product.left.element, product.right.element, product.mode, &product.gathered))
+                let may_join = product.scales == [None, None] && product.range.is_none();
+                may_join.then_some((product.left.element, product.right.element, product.mode, &product.gathered))
             };
             if kind(first).is_some() && kind(first) == kind(second) {
                 let products = std::mem::take(&mut self.accumulators[second].products);

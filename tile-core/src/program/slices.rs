@@ -36,7 +36,11 @@ impl Slices {
         workspace: &mut Workspace,
     ) -> Result<Option<Self>, PlanError> {
         let (domain, link) = (&producer.domain, &consumer.accumulators[0].products[0].left);
-        let line = producer.accumulators[0].depth().saturating_add(consumer.domain.columns);
+        let line = producer
+            .products()
+            .map(|product| product.depth)
+            .fold(0, usize::max)
+            .saturating_add(consumer.domain.columns);
         if domain.points() < (FEWEST_SLICES * points) as f64 || domain.columns / LEAST_GROWTH < line {
             return Ok(None);
         }
@@ -85,8 +89,8 @@ impl Slices {
 
     /// A slice's programs. They number their views from 0.
     pub fn programs(&self, slice: usize) -> Vec<Program> {
-        let first_row = self.starts(slice)[self.axes.len() - 1];
-        self.programs.iter().map(|program| program.with_rows_from(first_row).reshaped()).collect()
+        let starts = self.starts(slice);
+        self.programs.iter().map(|program| program.counted_from(&starts).reshaped()).collect()
     }
 
     /// Where each of those views starts, in bytes.
@@ -141,11 +145,12 @@ fn make_view(access: &mut Access, axes: &[[usize; 2]], views: &mut Vec<(Buffer, 
 }
 
 impl Program {
-    /// This program with the positions of its rows counted from `first`.
-    fn with_rows_from(&self, first: usize) -> Self {
+    /// This program with the positions along its batch dimensions, and then its rows, counted from `starts`.
+    fn counted_from(&self, starts: &[usize]) -> Self {
         let mut builder = Builder::default();
         let stores = builder.import(self, |builder, _, value| match value.op {
-            ValueOp::Coordinate(Coordinate { source: Source::Row, .. }) => {
+            ValueOp::Coordinate(Coordinate { source: source @ (Source::Batch(_) | Source::Row), .. }) => {
+                let first = starts[if let Source::Batch(dimension) = source { dimension } else { starts.len() - 1 }];
                 let terms = [value.op, ValueOp::Extent(first)].map(|op| builder.push(op, ElementType::I64));
                 builder.map(ScalarOp::Add, ElementType::I64, &terms)
             }

@@ -1,6 +1,6 @@
 //! How far each value stays the same, so that it is computed no more often than it changes.
 
-use super::{Access, Coordinate, Domain, Program, Source, ValueOp};
+use super::{Access, Coordinate, Domain, Program, Reduce, Source, Top, ValueOp};
 use crate::graph::Over;
 
 /// The runs of one axis along which a value does not change.
@@ -83,7 +83,8 @@ impl Coordinate {
             | Source::Depth
             | Source::RowPart
             | Source::ColumnPart
-            | Source::DepthPart => Span::UNIFORM,
+            | Source::DepthPart
+            | Source::Rank => Span::UNIFORM,
         }
     }
 }
@@ -118,8 +119,9 @@ impl ValueOp {
         match self {
             Self::Coordinate(coordinate) => coordinate.span(spans),
             Self::Load(access) => access.span(spans),
-            Self::Accumulator(_) => Span::FULL,
-            Self::Reduce(reduce) => match reduce.over {
+            Self::Accumulator(_) | Self::Scan(..) | Self::Sorted(_) | Self::Lookup(_) => Span::FULL,
+            Self::Cutoff(_) => Span::PER_ROW,
+            Self::Reduce(Reduce { over, .. }) | Self::Top(Top { over, .. }) => match *over {
                 Over::Columns => Span::PER_ROW,
                 Over::Rows => Span::PER_COLUMN,
                 Over::Groups(width) => Span { rows: Grain::EACH, columns: Grain::Run(width) },

@@ -2,12 +2,16 @@
 
 use smallvec::SmallVec;
 
-use super::{Access, Buffer, Coordinate, Product, Program, Reduce, Source, Store, Value, ValueId, ValueOp};
+use super::{
+    Access, Buffer, Coordinate, Lookup, LookupKind, Product, Program, Reduce, Source, Store, Top, Value, ValueId,
+    ValueOp,
+};
+use crate::graph::Over;
 
 impl Product {
-    /// Its operands, their scales, the positions of gathered rows, and what its formulas load.
+    /// Its operands, their scales, the positions of gathered rows, its range of K, and what its formulas load.
     pub fn inputs(&self) -> impl Iterator<Item = &Access> {
-        let positions = self.gathered.iter().map(|rows| &rows.positions);
+        let positions = self.gathered.iter().map(|rows| &rows.positions).chain(self.range.iter().flatten());
         let loads = self.formulas.iter().flatten().flat_map(|formula| formula.loads());
         [&self.left, &self.right].into_iter().chain(self.scales.iter().flatten()).chain(positions).chain(loads)
     }
@@ -24,14 +28,33 @@ impl Program {
         self.ids().filter_map(|id| if let ValueOp::Reduce(reduce) = &self[id].op { Some((id, reduce)) } else { None })
     }
 
-    /// The accesses of the epilogue's loads.
+    /// The top that a value is of, if it gives that one's values or its positions.
+    pub fn top_of(&self, id: ValueId) -> Option<(ValueId, &Top)> {
+        match self[id].op {
+            ValueOp::Top(ref top) => Some((id, top)),
+            ValueOp::TopPositions(top) => self.top_of(top),
+            _ => None,
+        }
+    }
+
+    /// What each scan and each top runs over.
+    pub(crate) fn ordered_runs(&self) -> impl Iterator<Item = Over> {
+        self.values.iter().filter_map(|value| value.op.ordered_run())
+    }
+
+    /// The accesses of the epilogue's loads and lookups.
     pub fn loads(&self) -> impl Iterator<Item = &Access> {
-        self.values.iter().filter_map(|value| if let ValueOp::Load(access) = &value.op { Some(access) } else { None })
+        self.values.iter().flat_map(|value| value.op.accesses()).flatten()
     }
 
     /// The products of every accumulator.
     pub fn products(&self) -> impl Iterator<Item = &Product> {
         self.accumulators.iter().flat_map(|sum| &sum.products)
+    }
+
+    /// Whether each batch entry of some product has a range of K to itself.
+    pub(crate) fn has_depth_ranges(&self) -> bool {
+        self.products().any(|product| product.range.is_some())
     }
 
     /// The accesses of the products' operands.
@@ -119,15 +142,11 @@ impl Program {
         for product in self.accumulators.iter_mut().flat_map(|sum| &mut sum.products) {
             change(&mut product.left);
             change(&mut product.right);
-            product.scales.iter_mut().flatten().for_each(&mut change);
+            product.scales.iter_mut().flatten().chain(product.range.iter_mut().flatten()).for_each(&mut change);
             product.gathered.iter_mut().for_each(|rows| change(&mut rows.positions));
         }
         self.groups.iter_mut().for_each(|groups| change(&mut groups.ends));
-        for value in self.all_values_mut() {
-            if let ValueOp::Load(access) = &mut value.op {
-                change(access);
-            }
-        }
+        self.all_values_mut().flat_map(|value| value.op.accesses_mut()).flatten().for_each(&mut change);
         self.stores.iter_mut().for_each(|store| change(&mut store.access));
     }
 
@@ -149,16 +168,82 @@ impl Store {
 }
 
 impl ValueOp {
+    /// The values that this one is computed from.
+    pub fn operands(&self) -> SmallVec<[ValueId; 4]> {
+        match self {
+            Self::Constant(_) | Self::Extent(_) | Self::Number(_) | Self::Accumulator(_) => SmallVec::new(),
+            Self::Coordinate(coordinate) => coordinate.value().into_iter().collect(),
+            Self::Load(access) => access.values().collect(),
+            Self::Map(_, _, operands) => SmallVec::from_slice(operands),
+            Self::Reduce(Reduce { input, position: other, .. }) | Self::Top(Top { input, labels: other, .. }) => {
+                [*input].into_iter().chain(*other).collect()
+            }
+            Self::CheckedIndex { index: value, .. }
+            | Self::SwapColumns(value, _)
+            | Self::Scan(value, _)
+            | Self::TopPositions(value)
+            | Self::Sorted(value) => SmallVec::from_slice(&[*value]),
+            Self::Cutoff(operands) => SmallVec::from_slice(operands),
+            Self::Lookup(lookup) => {
+                let limit = if let LookupKind::CountBelow(limit) = lookup.kind { Some(limit) } else { None };
+                lookup.bounds.into_iter().chain(limit).collect()
+            }
+        }
+    }
+
+    /// The run along a row that it needs all at once, and in order.
+    pub(crate) fn ordered_run(&self) -> Option<Over> {
+        match *self {
+            Self::Scan(_, over) | Self::Top(Top { over, .. }) => Some(over),
+            Self::Cutoff(_) | Self::Sorted(_) => Some(Over::Columns),
+            _ => None,
+        }
+    }
+
+    /// The memory that it reads.
+    pub(crate) fn accesses(&self) -> [Option<&Access>; 2] {
+        match self {
+            Self::Load(access) => [Some(access), None],
+            Self::Lookup(lookup) if let LookupKind::Sum(order) = &lookup.kind => {
+                [Some(&lookup.elements), order.as_ref()]
+            }
+            Self::Lookup(lookup) => [Some(&lookup.elements), None],
+            _ => [None, None],
+        }
+    }
+
+    fn accesses_mut(&mut self) -> [Option<&mut Access>; 2] {
+        match self {
+            Self::Load(access) => [Some(access), None],
+            Self::Lookup(lookup) => {
+                let Lookup { elements, kind, .. } = &mut **lookup;
+                [Some(elements), if let LookupKind::Sum(order) = kind { order.as_mut() } else { None }]
+            }
+            _ => [None, None],
+        }
+    }
+
     pub(super) fn rename(&mut self, renamed: impl Fn(ValueId) -> ValueId) {
         match self {
             Self::Constant(_) | Self::Extent(_) | Self::Number(_) | Self::Accumulator(_) => {}
             Self::Coordinate(coordinate) => coordinate.rename(renamed),
             Self::Load(access) => access.rename(renamed),
             Self::Map(_, _, operands) => operands.iter_mut().for_each(|operand| *operand = renamed(*operand)),
-            Self::Reduce(reduce) => {
-                (reduce.input, reduce.position) = (renamed(reduce.input), reduce.position.map(renamed))
+            Self::Reduce(Reduce { input, position: other, .. }) | Self::Top(Top { input, labels: other, .. }) => {
+                (*input, *other) = (renamed(*input), other.map(renamed))
             }
-            Self::CheckedIndex { index: value, .. } | Self::SwapColumns(value, _) => *value = renamed(*value),
+            Self::CheckedIndex { index: value, .. }
+            | Self::SwapColumns(value, _)
+            | Self::Scan(value, _)
+            | Self::TopPositions(value)
+            | Self::Sorted(value) => *value = renamed(*value),
+            Self::Cutoff(operands) => *operands = operands.map(renamed),
+            Self::Lookup(lookup) => {
+                lookup.bounds = lookup.bounds.map(&renamed);
+                if let LookupKind::CountBelow(limit) = &mut lookup.kind {
+                    *limit = renamed(*limit);
+                }
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ pub(super) enum Header {
     Basic,
     Exponential,
     Power,
+    Random,
     Trigonometric,
 }
 
@@ -56,6 +57,7 @@ impl ScalarOp {
             Header::Basic => "math/basic.h",
             Header::Exponential => "math/exponential.h",
             Header::Power => "math/power.h",
+            Header::Random => "math/random.h",
             Header::Trigonometric => "math/trigonometric.h",
         }
     }

@@ -3,6 +3,7 @@
 mod device;
 mod elementary;
 mod host;
+mod philox;
 mod reduction;
 mod table;
 

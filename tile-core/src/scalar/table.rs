@@ -3,6 +3,7 @@
 use super::Elementary;
 use super::device::{Form, Header};
 use super::host::{Visitor, visit_cast};
+use super::philox::philox;
 use crate::element::{Element, ElementType, maximum, minimum};
 use crate::with_element;
 
@@ -21,6 +22,7 @@ macro_rules! visit_kind {
     (integers $($rest:tt)*) => { visit_kind!([I8 i8, U8 u8, I32 i32, U32 u32, I64 i64] $($rest)*) };
     (signed $($rest:tt)*) => { visit_kind!([I8 i8, I32 i32, I64 i64] $($rest)*) };
     (unsigned $($rest:tt)*) => { visit_kind!([U8 u8, U32 u32] $($rest)*) };
+    (counters $($rest:tt)*) => { visit_kind!([I64 i64] $($rest)*) };
     (bits $($rest:tt)*) => { visit_kind!(integers $($rest)*); visit_kind!([Bool bool] $($rest)*) };
     (all $($rest:tt)*) => { visit_kind!(floats $($rest)*); visit_kind!(bits $($rest)*) };
     // Library calls, which do not vectorise, and so share one loop.
@@ -191,4 +193,7 @@ table! {
     Acos(x) = Trigonometric.call("acos"); libm => x.acos();
     Atan(x) = Trigonometric.call("atan"); libm => x.atan();
     Atan2(y, x) = Trigonometric.call("atan2"); libm => y.atan2(x);
+
+    /// Word `position % 4` of Philox4x32-10, whose counter has `offset` as its low half and `position >> 2` as its high.
+    Philox(seed, offset, position) = Random.call("philox"); counters => philox(seed, offset, position);
 }

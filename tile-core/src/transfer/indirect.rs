@@ -1,4 +1,4 @@
-//! Passes what a main loop reads besides its operands: the ends of groups, the positions of gathered rows, and scales.
+//! Passes what a main loop reads besides its operands: the ends of groups, ranges of K, gathered rows' positions, and scales.
 
 use crate::emit::{Call, KernelBuilder};
 use crate::epilogue::address;
@@ -38,4 +38,12 @@ pub fn gathered_rows(rows: &RowIndex, row: &str, builder: &mut KernelBuilder) ->
 /// infinite scale must not reach the zeros of padding.
 pub fn scale(scales: &Access, position: &str, depth: &str, inside: &str, builder: &mut KernelBuilder) -> String {
     format!("load_if({inside}, {})", address::pointer_at(scales, position, depth, builder))
+}
+
+/// The expression for the `DepthRange` of a block's batch entry, if its product has one.
+pub fn depth_range(builder: &mut KernelBuilder) -> Option<String> {
+    let [start, end] =
+        builder.class().products().next()?.range.as_ref()?.each_ref().map(|at| address::batch_pointer(at, builder));
+    let depth = builder.pass_size("depth", |call| call.program().accumulators[0].depth());
+    Some(format!("clamped_range(*({start}), *({end}), {depth})"))
 }

@@ -70,6 +70,7 @@ void tma_store(const void* map, Corner<RANK> corner, u32 source, bool) { emulato
 template <int RANK>
 void tma_prefetch(const void* map, Corner<RANK> corner) { tma_multicast(map, corner, 0, 0, 0, false); }
 inline void prefetch_sector(const void* address) { static_cast<void>(*static_cast<const volatile u8*>(address)); }
+inline void prefetch_sector_to_l1(const void* address) { prefetch_sector(address); }
 // Reads both ends, so that a run which leaves its tensor or is misaligned is caught.
 inline void prefetch_bytes(const void* from, u32 bytes) {
     struct alignas(16) Piece {

@@ -87,7 +87,7 @@ impl<'a> Strip<'a> {
             Source::Batch(dimension) => self.batch[dimension],
             Source::Row => self.points.rows.start + row,
             Source::Column => self.points.columns.start + column,
-            Source::Depth | Source::DepthPart => 0,
+            Source::Depth | Source::DepthPart | Source::Rank => 0,
             Source::Group => self.points.group?,
             Source::RowPart => self.points.part[0],
             Source::ColumnPart => self.points.part[1],
@@ -107,6 +107,14 @@ impl<'a> Strip<'a> {
             unsafe { self.coordinate(&term.coordinate, row, column) }.map_or(ABSENT, |at| at * term.stride)
         };
         terms.map(offset).fold(0, usize::saturating_add)
+    }
+
+    /// The address of an access that depends on no value, at a point of the strip and at place 0 of any run or top.
+    pub fn address(&self, access: &Access, row: usize, column: usize) -> *mut u8 {
+        assert!(access.values().next().is_none(), "such an address needs its values");
+        // SAFETY: no term starts from a value.
+        let offset = unsafe { self.offset(access.terms.iter(), row, column) };
+        self.memory.start(access.buffer).wrapping_add(offset * access.element.bytes())
     }
 
     /// An address that a main loop reads, at `line` along `source` and `depth` along K, in the strip's entry or group.
@@ -131,11 +139,9 @@ impl<'a> Strip<'a> {
             Source::Row | Source::Column => term.coordinate.steps.is_empty(),
             source => !matches!(source, Source::Value(_)),
         };
-        access.terms.iter().all(is_linear).then(|| {
-            // SAFETY: no term starts from a value.
-            let offset = unsafe { self.offset(access.terms.iter(), 0, 0) };
-            let start = self.memory.start(access.buffer).wrapping_add(offset * access.element.bytes());
-            Matrix { start, strides: [access.stride(Source::Row), access.stride(Source::Column)] }
+        access.terms.iter().all(is_linear).then(|| Matrix {
+            start: self.address(access, 0, 0),
+            strides: [access.stride(Source::Row), access.stride(Source::Column)],
         })
     }
 

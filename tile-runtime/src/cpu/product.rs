@@ -58,8 +58,14 @@ impl Multiplier {
         let ([rows, columns], mut adds) = (block.size(), false);
         for product in &sum.products {
             let step = if is_native(product) { product.depth } else { PANEL_DEPTH };
-            for start in (0..product.depth).step_by(step) {
-                let slab = Slab { block, product, depths: start..product.depth.min(start + step) };
+            let [first, end] = product.range.as_ref().map_or([0, product.depth], |bounds| {
+                // SAFETY: the caller's.
+                let read =
+                    |bound| unsafe { read_integer(ElementType::I64, block.operand_address(bound, Source::Row, 0, 0)) };
+                bounds.each_ref().map(|bound| read(bound).clamp(0, product.depth as i64) as usize)
+            });
+            for start in (first..end).step_by(step) {
+                let slab = Slab { block, product, depths: start..end.min(start + step) };
                 let size = [rows, columns, slab.depths.len()];
                 // SAFETY: the caller's; the panels hold this depth.
                 unsafe {
@@ -77,6 +83,10 @@ impl Multiplier {
                 }
                 adds = true;
             }
+        }
+        if !adds {
+            // SAFETY: the caller's.
+            unsafe { result.write_bytes(0, rows * columns * sum.element.bytes()) };
         }
     }
 

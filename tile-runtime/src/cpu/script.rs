@@ -33,6 +33,8 @@ pub enum Action {
     Map(Loop),
     /// Repeats its operand to a larger form.
     Broadcast,
+    /// Ranks its operand's rows, for the program's store at this position.
+    StoreTop(usize),
     /// Runs the program's store at this position. One that `streams` is too large for the caches, and goes past them.
     Store {
         position: usize,
@@ -85,8 +87,15 @@ impl Script {
                     }
                     action = Action::Map(Loop::new(*op, element, value.element));
                 }
-                ValueOp::Reduce(_) => {
-                    let forms = [Form::FULL, Form::of(Span::PER_ROW)];
+                // A top is found as it is stored, since it has more results than a register has room for.
+                ValueOp::Top(_) | ValueOp::TopPositions(_) => {
+                    let input = script.in_form(operands[0], Form::FULL);
+                    script.computing.push(input);
+                    continue;
+                }
+                op @ (ValueOp::Reduce(_) | ValueOp::Scan(..) | ValueOp::Cutoff(_)) => {
+                    let (per_row, is_cutoff) = (Form::of(Span::PER_ROW), matches!(op, ValueOp::Cutoff(_)));
+                    let forms = [Form::FULL, if is_cutoff { Form::FULL } else { per_row }, per_row];
                     operands
                         .iter_mut()
                         .zip(forms)
@@ -101,6 +110,11 @@ impl Script {
         let Domain { batch, rows, columns } = &program.domain;
         let points = batch.iter().chain([rows, columns]).fold(1_usize, |points, &extent| points.saturating_mul(extent));
         for (position, store) in program.stores.iter().enumerate() {
+            if program.top_of(store.value).is_some() {
+                let operands = vec![script.computing[store.value.0]];
+                script.push(Action::StoreTop(position), operands, Form::FULL, 0);
+                continue;
+            }
             let form = Form::of(store.access.span(&script.spans).join(script.spans[store.value.0]));
             let mut operands = vec![script.in_form(script.computing[store.value.0], form)];
             let producer = &mut script.instructions[operands[0]];

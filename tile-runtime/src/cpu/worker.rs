@@ -1,10 +1,11 @@
 //! One thread's run of a program: its buffers, and the interpreter of the epilogue.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use tile_core::element::Element;
+use tile_core::element::{Element, ElementType, Number};
 use tile_core::graph::Over;
-use tile_core::program::{Access, Program, Reduce, Source, ValueId, ValueOp};
+use tile_core::program::{Access, LookupKind, Program, Reduce, Source, Store, ValueId, ValueOp};
 use tile_core::with_element;
 
 use super::address::{Memory, Strip, checked, read_integer};
@@ -12,10 +13,11 @@ use super::blocking::{Block, Blocking};
 use super::cache::CACHE_LINE;
 use super::copy::copy;
 use super::matrix::Matrix;
+use super::order;
 use super::product::Multiplier;
 use super::reduce::Folding;
 use super::script::{Action, Instruction, Script};
-use super::vector::{Bytes, room};
+use super::vector::{Bytes, room, values};
 
 pub struct Worker<'a> {
     program: &'a Program,
@@ -137,6 +139,7 @@ impl<'a> Worker<'a> {
                     copy(self.strip.result(operands[0]), Matrix::dense(register, size[1]), size, *bytes)
                 }
                 Action::Value(id) => return self.compute(id, inputs, size, register, block),
+                Action::StoreTop(position) => self.store_top(&self.program.stores[position], inputs[0]),
                 Action::Store { position, streams } => {
                     let access = &self.program.stores[position].access;
                     if self.is_writer(access, form.0, block) {
@@ -146,6 +149,26 @@ impl<'a> Worker<'a> {
             }
         }
         register
+    }
+
+    /// # Safety
+    /// As for [`execute`](Self::execute), and `input` holds the strip's whole rows of the top's input.
+    unsafe fn store_top(&self, Store { access, value }: &Store, input: *const u8) {
+        let ((id, top), [rows, columns]) = (self.program.top_of(*value).expect("it stores a top"), self.strip.size());
+        let stride = access.stride(Source::Rank);
+        // SAFETY: the caller's; the store has a place for each rank.
+        with_element!(self.program[id].element, T => unsafe {
+            for (number, row) in values::<T>(input, rows * columns).chunks(columns).enumerate() {
+                let (first, positions) = (self.strip.address(access, number, 0), order::top(row, top.count));
+                for (rank, position) in (0..top.count).map(|rank| (rank, positions.get(rank))) {
+                    if *value == id {
+                        *first.cast::<T>().add(rank * stride) = position.map_or(T::from_number(Number::lowest(T::TYPE)), |&at| row[at]);
+                    } else {
+                        *first.cast::<i64>().add(rank * stride) = position.map_or(-1, |&at| at as i64);
+                    }
+                }
+            }
+        });
     }
 
     /// Whether this strip is the one that writes a value that other strips have too.
@@ -215,7 +238,29 @@ impl<'a> Worker<'a> {
                         );
                     }
                 }
-                ValueOp::Map(..) => unreachable!("a scalar operation has a loop of its own"),
+                ValueOp::Scan(..) => with_element!(element, T => {
+                    let rows = values::<T>(inputs[0], count).chunks(size[1]).zip(room::<T>(register, count).chunks_mut(size[1]));
+                    rows.for_each(|(row, results)| order::scan(row, results));
+                }),
+                ValueOp::Cutoff([keys, weights, target]) => {
+                    let columns = self.strip.size()[1];
+                    for (row, result) in room::<i64>(register, count).iter_mut().enumerate() {
+                        let weights = widened(program[weights].element, inputs[1], row * columns..(row + 1) * columns);
+                        let target = widened(program[target].element, inputs[2], row..row + 1)[0];
+                        *result = with_element!(program[keys].element, T => {
+                            order::cutoff(&values::<T>(inputs[0], count * columns)[row * columns..][..columns], &weights, target)
+                        });
+                    }
+                }
+                ValueOp::Lookup(ref lookup) => match &lookup.kind {
+                    &LookupKind::CountBelow(limit) => self.strip.count_below(lookup, limit, room(register, count)),
+                    LookupKind::Sum(order) => with_element!(lookup.elements.element, T => {
+                        self.strip.sum_runs::<T>(lookup, order.as_ref(), room(register, count))
+                    }),
+                },
+                ValueOp::Map(..) | ValueOp::Top(_) | ValueOp::TopPositions(_) | ValueOp::Sorted(_) => {
+                    unreachable!("it has an action of its own, or was rewritten")
+                }
             }
         }
         register
@@ -240,4 +285,11 @@ impl<'a> Worker<'a> {
         // SAFETY: the caller's; the script keeps the next register for a reduction over rows.
         unsafe { folding.run(self.program[reduce.input].element) }
     }
+}
+
+/// # Safety
+/// `start` holds elements of this type up to the end of `places`.
+unsafe fn widened(element: ElementType, start: *const u8, places: Range<usize>) -> Vec<f64> {
+    // SAFETY: the caller's.
+    with_element!(element, T => unsafe { values::<T>(start, places.end) }[places].iter().map(|value| value.to_f64()).collect())
 }

@@ -6,12 +6,12 @@
 use crate::prelude::*;
 
 /// `1 / √D`.
-fn scale<D: Dim>() -> Uniform<f32> {
+pub(super) fn scale<D: Dim>() -> Uniform<f32> {
     extent::<D>().cast::<f32>().rsqrt()
 }
 
 /// Each query's position counted from the end, so that the last is at -1.
-fn from_end<L: Dim>() -> Tile<i64, (L, One)> {
+pub(super) fn from_end<L: Dim>() -> Tile<i64, (L, One)> {
     positions::<L>().t() - extent::<L>()
 }
 

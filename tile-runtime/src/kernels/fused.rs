@@ -1,6 +1,6 @@
 //! Matrix products with the epilogues of transformer layers and of classic kernel methods.
 
-use super::rows::standardised;
+use super::rows::Moments;
 use crate::prelude::*;
 
 /// `y = gelu_tanh(x · wᵀ + bias)`.
@@ -79,7 +79,7 @@ pub fn residual_layernorm<T: Float, M: Dim, N: Dim, K: Dim>(
     epsilon: f32,
     y: Out<T, (M, N)>,
 ) {
-    y.store((standardised(mma(x, w.t()) + bias + residual, epsilon) * gain + offset).cast());
+    y.store((Moments::of(mma(x, w.t()) + bias + residual, epsilon).standardised() * gain + offset).cast());
 }
 
 /// `x · wᵀ` as heads of 128 columns, each RMS-normalised and then rotated by its row's angles. Column `i` of a head

@@ -97,7 +97,7 @@ fn copy_kernel(element: ElementType, rank: usize) -> Kernel {
             axis_names: (0..rank).map(|axis| axis.to_string()).collect(),
             parameters: vec![parameter("source", Role::In), parameter("destination", Role::Out)],
             nodes: vec![Node { op: Op::Load(0), element, shape: tile }],
-            stores: vec![Store { parameter: 1, value: NodeId(0), scatter: None }],
+            stores: vec![Store::whole(1, NodeId(0))],
             ..Graph::default()
         })
     };

@@ -5,7 +5,7 @@ use tile_runtime::scalar::{Reduction, ScalarOp};
 
 use super::interval::{Interval, LEAST_NORMAL, ROUNDING, Sum};
 use super::latitude::Latitude;
-use crate::Tolerance;
+use crate::{Tolerance, philox};
 
 const FAST_ERROR: f64 = 1.0 / 65_536.0;
 
@@ -55,6 +55,7 @@ pub fn scalar(op: ScalarOp, element: ElementType, [a, b, c]: [Interval; 3], lati
         ScalarOp::Ge => a.zip(b, |a, b| f64::from(a >= b)),
         ScalarOp::Ne => a.zip(b, |a, b| f64::from(a != b)),
         ScalarOp::And if element.is_integer() => a.zip(b, |a, b| (a as i64 & b as i64) as f64),
+        ScalarOp::Philox => Interval::exactly(philox::word(a.low as i64, b.low as i64, c.low as i64).into()),
         ScalarOp::Shr => a.zip(b, |a, b| (a as i64 >> b as i64) as f64),
         ScalarOp::Cast if element == ElementType::U32 => a.map(|integer| f64::from(integer as i64 as u32)),
         ScalarOp::And => a.zip(b, f64::min),

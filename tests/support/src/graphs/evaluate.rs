@@ -3,11 +3,14 @@
 use tile_runtime::Target;
 use tile_runtime::element::Number;
 use tile_runtime::graph::{Node, NodeId, Op, Store};
+use tile_runtime::scalar::ScalarOp;
 
 use super::Case;
 use super::arithmetic::{reduce, scalar};
+use super::fingerprint::mixed;
 use super::interval::Interval;
 use super::latitude::Latitude;
+use super::order;
 use super::product::Product;
 use super::tile::{Point, Tile, swapped};
 
@@ -50,10 +53,40 @@ impl Case {
 
         let fingerprints = self.row_fingerprints(&tiles);
         let expected = |(store, values): (&Store, Vec<Interval>)| match store.scatter {
+            Some(positions) if store.accumulates => {
+                self.accumulated(store, &tiles, positions, &fingerprints[store.value.0])
+            }
             Some(positions) => self.scattered(store, &tiles, positions, &fingerprints[store.value.0]),
             None => Expected { values, rows: fingerprints[store.value.0].iter().copied().map(Row::Computed).collect() },
         };
         graph.stores.iter().zip(stored).map(expected).collect()
+    }
+
+    fn accumulated(
+        &self,
+        store: &Store,
+        tiles: &[Tile<Interval>],
+        positions: NodeId,
+        fingerprints: &[u64],
+    ) -> Expected {
+        let (tile, before) = (&tiles[store.value.0], &self.inputs[store.parameter].0);
+        let ([entries, sources, columns], targets) = (tile.extents, before.shape[before.shape.len() - 2]);
+        let (sum_type, element) =
+            (self.graph.nodes[store.value.0].element, self.graph.parameters[store.parameter].element);
+        let apply = |op, element, a, b| scalar(op, element, [a, b, Interval::NOTHING], Latitude::default());
+        let (mut values, mut rows) = (Vec::new(), Vec::new());
+        for line in 0..entries * targets {
+            let (entry, old) = (line / targets, &before.values[line * columns..][..columns]);
+            let named = order::sent_to(&tiles[positions.0], entry, line % targets);
+            for (&old, sum) in old.iter().zip(order::sum_of_rows(tile, entry, &named, sum_type)) {
+                let total = apply(ScalarOp::Add, sum_type, Interval::exactly(old), sum);
+                values.push(apply(ScalarOp::Cast, element, total, Interval::NOTHING));
+            }
+            let hashes = named.iter().map(|source| fingerprints[entry * sources + source]);
+            let fingerprint = mixed(&hashes.chain(old.iter().map(|old| old.to_bits())).collect::<Vec<_>>());
+            rows.push(if named.is_empty() { Row::Untouched } else { Row::Computed(fingerprint) });
+        }
+        Expected { values, rows }
     }
 
     fn scattered(&self, store: &Store, tiles: &[Tile<Interval>], positions: NodeId, fingerprints: &[u64]) -> Expected {
@@ -82,8 +115,12 @@ impl Case {
 
     fn tile(&self, node: &Node, tiles: &[Tile<Interval>], latitude: Latitude, target: Target) -> Tile<Interval> {
         let Op::Product(factors) = node.op else {
-            return Tile::from_fn(&node.shape, &self.extents, |tile, point| {
-                self.element(node, tiles, latitude, tile, point)
+            let mut whole_row = None;
+            return Tile::from_fn(&node.shape, &self.extents, |tile, point @ [entry, row, column]| {
+                if column == 0 {
+                    whole_row = order::row(node, &self.graph.nodes, tiles, tile, [entry, row]);
+                }
+                whole_row.as_ref().map_or_else(|| self.element(node, tiles, latitude, tile, point), |row| row[column])
             });
         };
         let depth_of = |node: &Node| match node.op {
@@ -120,7 +157,14 @@ impl Case {
                 scalar(op, node.element, [operand(0), operand(1), operand(2)], latitude)
             }
             Op::Transpose(input) => tiles[input.0].own(entry, column, row),
-            Op::Product(_) => unreachable!("a product is evaluated whole"),
+            Op::BatchIndex(place) => {
+                let mut extents = node.shape.iter().rev().skip(2).map(|axis| axis.extent(&self.extents));
+                let inner: usize = extents.by_ref().take(place).product();
+                Interval::exactly((entry / inner % extents.next().unwrap_or(1)) as f64)
+            }
+            Op::ReduceBatch(kind, _, input) => {
+                reduce(kind, node.element, &tiles[input.0].across(tile, point), latitude)
+            }
             Op::GroupIndex(ends, _) => {
                 let group = tiles[ends.0].values.iter().position(|end| (row as f64) < end.low);
                 Interval::exactly(group.map_or(-1.0, |group| group as f64))
@@ -135,6 +179,7 @@ impl Case {
             Op::Gather(input, positions) => broadcast(positions).follow(|at| tiles[input.0].own(entry, at, column)),
             Op::Repeat(input) => tiles[input.0].own(entry, row, column % tiles[input.0].extents[2]),
             Op::SwapColumns(input, width) => tiles[input.0].own(entry, row, swapped(column, width)),
+            _ => unreachable!("{node:?} is evaluated whole, or by rows"),
         }
     }
 }

@@ -4,6 +4,7 @@ use tile_runtime::graph::{Axis, Node, NodeId, Op, Over};
 
 use super::Case;
 use super::interval::Interval;
+use super::order::sent_to;
 use super::tile::{Point, Tile, swapped};
 
 fn mix(hash: u64, next: u64) -> u64 {
@@ -11,7 +12,7 @@ fn mix(hash: u64, next: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-fn mixed(hashes: &[u64]) -> u64 {
+pub fn mixed(hashes: &[u64]) -> u64 {
     hashes.iter().fold(1, |hash, &next| mix(hash, next))
 }
 
@@ -28,7 +29,8 @@ impl Case {
                     let of_line = |(side, lines): &(usize, Tile<u64>)| {
                         lines.at(&tile.axes, [[point[0], entry][*side], point[1], point[2]])
                     };
-                    lines.iter().map(of_line).fold(2, mix)
+                    let bounds = factors.range.into_iter().flatten().map(|id| tiles[id.0].own(entry, 0, 0));
+                    lines.iter().map(of_line).chain(bounds).fold(2, mix)
                 }
                 // A NaN has no numbers, so its ends tell it from an infinity.
                 _ if is_leaf => {
@@ -79,6 +81,21 @@ fn fingerprint(node: &Node, values: &[Tile<Interval>], tiles: &[Tile<u64>], tile
         },
         Op::Repeat(input) => tiles[input.0].own(entry, row, column % tiles[input.0].extents[2]),
         Op::SwapColumns(input, width) => tiles[input.0].own(entry, row, swapped(column, width)),
+        Op::ReduceBatch(_, _, input) => mixed(&tiles[input.0].across(tile, point)),
+        Op::CumSum(terms) => mix(if column == 0 { 5 } else { tile.values[tile.values.len() - 1] }, broadcast(terms)),
+        Op::TopPositions(top) => broadcast(top),
+        // Each result follows from the whole row, which is hashed only for the first.
+        Op::Top(_) | Op::SortOrder(_) | Op::KeyEnds(_) if column > 0 => mix(tile.values[tile.values.len() - 1], 6),
+        Op::Top(input) | Op::SortOrder(input) | Op::KeyEnds(input) => mixed(tiles[input.0].row(entry, row)),
+        Op::Cutoff([keys, weights, target]) => {
+            let weight = |column| tiles[weights.0].at(&tiles[keys.0].axes, [entry, row, column]);
+            let weights = (0..tiles[keys.0].extents[2]).map(weight).fold(broadcast(target), mix);
+            mix(mixed(tiles[keys.0].row(entry, row)), weights)
+        }
+        Op::ScatterSum(terms, positions) => {
+            let sources = sent_to(&values[positions.0], entry, row).into_iter();
+            sources.map(|source| tiles[terms.0].own(entry, source, column)).fold(7, mix)
+        }
         _ => unreachable!("{node:?} has no operands, or is a product"),
     }
 }

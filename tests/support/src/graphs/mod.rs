@@ -7,6 +7,7 @@ mod generate;
 mod interval;
 mod judge;
 mod latitude;
+mod order;
 mod product;
 mod run;
 mod tile;

@@ -16,6 +16,7 @@ pub struct Product<'a> {
     right: Tile<Interval>,
     scales: [Option<&'a Tile<Interval>>; 2],
     groups: Option<&'a Tile<Interval>>,
+    range: Option<[&'a Tile<Interval>; 2]>,
     is_sparse: [bool; 2],
     is_float: bool,
     /// The terms that may pass through its accumulator, and whether some belong to other products.
@@ -60,6 +61,7 @@ impl<'a> Product<'a> {
             right: Tile::from_fn(&turned, named, |_, [entry, row, column]| right.own(entry, column, row)),
             scales: factors.scales.map(|id| id.map(|id| &tiles[id.0])),
             groups: factors.groups.map(|id| &tiles[id.0]),
+            range: factors.range.map(|bounds| bounds.map(|id| &tiles[id.0])),
             is_sparse: factors.operands.map(|id| is_sparse(graph, id)),
             is_float: types[0].is_float() || factors.scales != [None; 2],
             terms: shared_depth.unwrap_or(left.extents[2]) + 8,
@@ -96,7 +98,9 @@ impl<'a> Product<'a> {
         let (lefts, rights) = (self.left.row(entry, row), self.right.row(right_entry, column));
         let right_axes = [self.right.axes[1].clone(), self.right.axes[0].clone()];
         let (mut sum, mut nominal_magnitude) = (Sum::EMPTY, 0.0);
-        for k in 0..lefts.len() {
+        let [first, end] =
+            self.range.map_or([0, lefts.len()], |range| range.map(|bound| bound.own(entry, 0, 0).low as usize));
+        for k in first..end.min(lefts.len()) {
             let (a, b) = (self.operand(lefts[k]), self.operand(rights[k]));
             let (mut term, mut factor) = (a.zip(b, |a, b| a * b), 1.0);
             let mut scale_by = |scale: Interval| {

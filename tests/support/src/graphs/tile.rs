@@ -58,6 +58,11 @@ impl<T: Copy> Tile<T> {
         &self.values[(entry % entries * rows + row) * columns..][..columns]
     }
 
+    /// The elements that a reduction along the outermost batch axis folds into the point of `result`.
+    pub fn across<U>(&self, result: &Tile<U>, [entry, row, column]: Point) -> Vec<T> {
+        (entry..self.extents[0]).step_by(result.extents[0]).map(|entry| self.own(entry, row, column)).collect()
+    }
+
     /// The elements that a reduction folds into its result at `point`.
     pub fn folded(&self, over: Over, [entry, row, column]: Point) -> Vec<T> {
         match over {

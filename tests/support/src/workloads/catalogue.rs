@@ -9,7 +9,7 @@ use tile_runtime::{Kernel, Target, kernels};
 
 use super::epilogues::references::{CAP, DROPOUT_PERIOD, DROPOUT_RATE};
 use super::references::{self, LAYER_NORM_EPSILON, RBF_GAMMA, RMS_EPSILON};
-use super::{Expected, Fill, Operand, Sample, Source, Workload, attention, operands};
+use super::{Expected, Fill, Operand, Sample, Source, Workload, attention, operands, selection};
 
 /// What a kind of workload is, whatever its size.
 struct Kind {
@@ -144,6 +144,8 @@ impl Workload {
         let &[kind_name, extents, ref options @ ..] = &words[..] else { Err("it needs a kind and extents")? };
         if extents.contains('/') {
             return attention::workload(name, kind_name, extents, options);
+        } else if let Some(workload) = selection::workload(name, kind_name, extents, options) {
+            return workload;
         }
         let transposed: Vec<&str> = options.iter().filter_map(|word| word.strip_suffix("_transposed")).collect();
         let types = options.iter().find(|word| !word.ends_with("_transposed")).unwrap_or(&"bfloat16");

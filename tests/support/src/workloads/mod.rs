@@ -9,6 +9,7 @@ mod data;
 mod epilogues;
 mod operands;
 mod references;
+mod selection;
 mod single;
 mod suites;
 

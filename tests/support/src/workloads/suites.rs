@@ -12,11 +12,14 @@ pub const MAIN_SUITES: &[&str] =
     &["dense", "decode", "ragged", "fused", "epilogues", "sparse", "quantized", "grouped", "memory", "f32"];
 /// The suites of attention and other chained products, which run only when named.
 pub const CHAINED_SUITES: &[&str] =
-    &["attention", "variants", "kv_decode", "chained", "spellings", "further_variants", "random_attention"];
+    &["attention", "variants", "kv_decode", "chained", "spellings", "further_variants", "random_attention", "backward"];
 /// The suites of computed operands, which run only when named.
 pub const OPERAND_SUITES: &[&str] = &["weights", "prologue", "narrow_norms", "formats"];
 /// The suites of further shapes, which run only when named.
 pub const OTHER_SUITES: &[&str] = &[
+    "select",
+    "other_select",
+    "norm_backward",
     "other",
     "other_weights",
     "other_memory",
@@ -108,6 +111,32 @@ pub fn suite(name: &str) -> Option<Vec<String>> {
             kind("sinks", "1x8192x64/8x64"),
         ]
         .concat(),
+        "backward" => [
+            kind("causal_backward", "1x8192x32/8x128, 16x1024x12/12x64"),
+            kind("full_backward", "2x4096x24/24x128, 2x4096x24/24x64"),
+        ]
+        .concat(),
+        "select" => [
+            ["top_50", "top_p_sample"].map(|kind| format!("{kind} 32x128256")).into(),
+            kind("router_top_8", "16384x256"),
+            kind("cumsum", "4096x32768 float32"),
+            kind("dropout_residual", "16384x4096"),
+            ["scatter_add", "scatter_add_deterministic"].map(|kind| format!("{kind} 65536x1024 into 50257")).into(),
+        ]
+        .concat(),
+        "other_select" => [
+            kind("scatter_add_skewed", "65536x1024 into 50257"),
+            kind("scatter_add", "8192x768 into 50257, 1000000x64 into 5000"),
+            kind("top_50", "1x151936, 512x32000"),
+            kind("top_p_sample", "1x151936, 256x32000"),
+            kind("router_top_8", "32x128, 4096x64"),
+            kind("cumsum", "1x16777216, 262144x100"),
+        ]
+        .concat(),
+        "norm_backward" => kind(
+            "layernorm_backward",
+            "262144x256, 87381x768, 65536x1024, 32768x2048, 16384x4096, 13107x5120, 8192x8192, 4096x16384",
+        ),
         "kv_decode" => {
             [kind("decode", "1x32768x32/8x128, 32x4096x32/8x128"), kind("paged", "32x8192x32/8x128")].concat()
         }

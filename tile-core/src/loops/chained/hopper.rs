@@ -1,14 +1,14 @@
 //! How Hopper's loop divides shared memory and registers.
 
+use super::class::{Class, Demand};
 use super::operands::{Operand, SLAB_ROWS};
 use crate::epilogue::{Coverage, Phases};
 use crate::layout::{Digits, Holder, Layout};
-use crate::loops::wgmma::operands::{Side, type_names};
+use crate::loops::wgmma::operands::Side;
 use crate::loops::wgmma::staging::{BOX_ROW_BYTES, Staging, mapped};
 use crate::program::{Access, Chain, Program, Source, ValueOp};
-use crate::schedule::chained::{HOPPER_KEYS, LEAST_STAGES, MAX_STAGES, Pin, ROWS};
+use crate::schedule::chained::{HOPPER_KEYS, LEAST_STAGES, MAX_STAGES, ROWS};
 use crate::schedule::hopper::{BARRIER_BYTES, WGMMA_ROWS};
-use crate::target::Card;
 
 /// The K of one panel of a stage.
 pub const PANEL_DEPTH: u32 = 64;
@@ -23,17 +23,6 @@ const DECODING_BYTES: u32 = 96 << 10;
 /// The most bytes for each score that come through shared memory.
 const MATRIX_BYTES: usize = 4;
 
-/// The rough sizes of a call.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Demand {
-    /// An item mostly waits for its keys and values.
-    FewRows,
-    /// Tall items would be much emptier than short ones.
-    ShortItems,
-    FewKeys,
-    Many,
-}
-
 pub struct Rings {
     /// The rows of a work item, and the keys of a block.
     pub rows: u32,
@@ -45,6 +34,10 @@ pub struct Rings {
     pub stages: u32,
     /// How each [`Operand`] lies.
     pub sides: [Side; 3],
+    /// For each part of the values, the part of the keys in whose stage it is read, if they need no ring of their own.
+    pub among_keys: Option<Vec<usize>>,
+    /// Whether a consumer has the registers to issue one block's sums and the next one's scores together.
+    pub overlaps: bool,
     pub matrices: Matrices,
     pub staging: Staging,
     pub shared_bytes: u32,
@@ -92,41 +85,54 @@ pub fn layout(columns: u32) -> Layout {
 }
 
 impl Rings {
-    /// The best tiles that fit, for keys and values of these padded lengths.
-    pub fn new(chain: &Chain, [key, value]: [u32; 2], demand: Demand, pin: Pin, card: &Card) -> Option<Self> {
-        let [queries, keys, values] = Operand::ALL.map(|operand| side(chain, operand));
+    /// The best tiles that fit.
+    pub fn new(class: &Class) -> Option<Self> {
+        let &Class { ref chain, head_sizes: [key, value], demand, pin, ref card, .. } = class;
+        let [queries, keys, values] =
+            Operand::ALL.map(|operand| Some(operand.side(chain, operand.is_k_major(chain, card)?)));
         let (sides, matrices) = ([queries?, keys?, values?], Matrices::of(chain.feeder()));
         let epilogue = Phases::new(chain.outer(), layout(value), Coverage::Tile).ok()?;
-        let line_bytes = 2 * key.next_multiple_of(PANEL_DEPTH);
+        let [scores, sums] = chain.parts();
+        let line_bytes = scores * 2 * key.next_multiple_of(PANEL_DEPTH);
         let holds_positions = holds_positions(chain);
+        let among_keys =
+            class.values_among_keys.clone().filter(|_| sides[1].k_major && value.is_multiple_of(PANEL_DEPTH));
+        // Such a stage is still being summed while the next one is multiplied.
+        let least_stages = LEAST_STAGES + u32::from(among_keys.is_some() && pin.stages.is_none());
 
         let with = |[rows, keys, query_stages]: [u32; 3], width: u32| {
             let feeder = Phases::new(chain.feeder(), layout(keys), Coverage::Tile).ok()?;
             let (consumers, warps) = (rows / WGMMA_ROWS, rows / SLAB_ROWS);
-            let needed = feeder.fragment_registers() + keys / 4 + value / 2 + SPARE_REGISTERS;
-            let wanted = needed + if holds_positions { keys / 4 } else { 0 };
+            let (alone, operands) = (feeder.fragment_registers() + sums * value / 2 + SPARE_REGISTERS, sums * keys / 4);
+            let wanted = alone + operands + if holds_positions { keys / 4 } else { 0 };
             let registers = registers(consumers, wanted, chain.lines != [None; 2]);
+            // The products of a single part are too short to cover the gaps between them.
+            let overlaps = scores == 1 || alone + operands <= registers[1];
+            let needed = if overlaps { alone + operands } else { alone };
 
             let mut staging = Staging::new(&epilogue, false, [SLAB_ROWS, value], width)?;
             staging.warps = warps;
             let fixed =
                 BARRIER_BYTES + query_stages * rows * line_bytes + warps * matrices.bytes(keys) + staging.bytes();
-            let stage = keys * (line_bytes + 2 * value);
+            let stage = keys * (line_bytes + if among_keys.is_some() { 0 } else { sums * 2 * value });
             let most = MAX_STAGES.min(card.limits.shared_bytes.checked_sub(fixed)? / stage);
-            let useful = if demand == Demand::FewRows { LEAST_STAGES.max(DECODING_BYTES / stage) } else { most };
+            let useful = if demand == Demand::FewRows { least_stages.max(DECODING_BYTES / stage) } else { most };
             let stages = pin.stages.unwrap_or(most.min(useful));
             let is_smallest = [rows, keys] == [ROWS[0], PANEL_DEPTH];
-            let (matrices, shared_bytes) = (matrices.clone(), fixed + stages * stage);
-            ((LEAST_STAGES..=most).contains(&stages) && (needed <= registers[1] || is_smallest)).then_some(Self {
+            let least_stages = if is_smallest { LEAST_STAGES } else { least_stages };
+            let fits = needed <= registers[1] || is_smallest && sums == 1;
+            ((least_stages..=most).contains(&stages) && fits).then(|| Self {
                 rows,
                 keys,
                 registers,
                 query_stages,
                 stages,
                 sides,
-                matrices,
+                among_keys: among_keys.clone(),
+                overlaps,
+                matrices: matrices.clone(),
                 staging,
-                shared_bytes,
+                shared_bytes: fixed + stages * stage,
             })
         };
         // Three consumers keep the tensor cores busier than two. A matrix takes longer to arrive than a narrow block lasts.
@@ -135,6 +141,7 @@ impl Rings {
             Demand::FewRows if chain.lines != [None; 2] => {
                 [(short, narrow), (short, wide), (tall, narrow), (tall, wide)]
             }
+            _ if scores > 1 => [(short, wide), (short, narrow), (tall, narrow), (tall, wide)],
             Demand::FewRows | Demand::ShortItems => [(short, wide), (short, narrow), (tall, narrow), (tall, wide)],
             _ if !matrices.loads.is_empty() => [(short, wide), (tall, narrow), (short, narrow), (tall, wide)],
             Demand::FewKeys => [(tall, narrow), (short, wide), (short, narrow), (tall, wide)],
@@ -142,7 +149,8 @@ impl Rings {
         };
         let is_allowed =
             |&(rows, keys): &_| pin.rows.is_none_or(|own| own == rows) && pin.keys.is_none_or(|own| own == keys);
-        let enough = if demand == Demand::FewRows { MAX_STAGES } else { ENOUGH_STAGES };
+        let enough =
+            if demand == Demand::FewRows { MAX_STAGES } else { ENOUGH_STAGES + u32::from(among_keys.is_some()) };
         let deepest = |(rows, keys): (u32, u32)| {
             let options =
                 [1, 2].into_iter().flat_map(|queries| [16, 32, 64].map(|width| with([rows, keys, queries], width)));
@@ -169,20 +177,4 @@ fn registers(consumers: u32, needed: u32, picks_lines: bool) -> [u32; 2] {
         (false, _) => [56, 32],
     };
     Some(split(roomy)).filter(|&[_, consumer]| needed + SPARE_REGISTERS / 4 <= consumer).unwrap_or(split(tight))
-}
-
-/// How an operand lies, if TMA can address it.
-pub fn side(chain: &Chain, operand: Operand) -> Option<Side> {
-    let program = &chain.programs[operand.program()];
-    let ([type_name, _], [(lines, _), (_, depth)]) =
-        (type_names(&program.accumulators[0].products[0])?, operand.dimensions(program));
-    let mut sides = operand.majors(chain).map(|k_major| Side {
-        lines,
-        k_major,
-        sparse: false,
-        trimmed: false,
-        type_name,
-        parts: 1,
-    });
-    sides.find(|side| side.values(program, operand.access(chain), depth).is_some())
 }

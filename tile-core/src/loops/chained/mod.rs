@@ -2,6 +2,7 @@
 //!
 //! Rules choose their schedules: there are few that fit.
 
+mod class;
 mod hopper;
 mod multistage;
 mod operands;
@@ -10,7 +11,8 @@ mod schedule;
 mod source;
 mod work;
 
+pub use class::Class;
 pub use repack::repack;
-pub use schedule::{Class, Schedule};
+pub use schedule::Schedule;
 pub use source::{write, write_merge};
 pub use work::{counter, needs_promotion, partial_sums, work};

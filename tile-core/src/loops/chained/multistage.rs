@@ -6,8 +6,7 @@ use crate::epilogue::{Coverage, Phases};
 use crate::graph::ProductMode;
 use crate::layout::{Digits, Holder, Layout};
 use crate::loops::multistage::instruction::available;
-use crate::loops::multistage::operands::Side;
-use crate::program::{Chain, VECTOR_BYTES};
+use crate::program::Chain;
 use crate::schedule::chained::{MULTISTAGE_KEYS, ROWS};
 use crate::target::{Card, Instruction};
 
@@ -44,38 +43,31 @@ pub fn layout(columns: u32, adjacent: u32, card: &Card) -> Layout {
 impl Stages {
     /// The largest blocks that fit, for keys and values of these padded lengths.
     pub fn new(chain: &Chain, [key, value]: [u32; 2], pinned_keys: Option<u32>, card: &Card) -> Option<Self> {
-        let [queries, keys, values] = Operand::ALL.map(|operand| is_k_major(chain, operand, card));
+        let [queries, keys, values] = Operand::ALL.map(|operand| operand.is_k_major(chain, card));
         let (k_majors, family) = ([queries?, keys?, values?], card.features.warp_mma[0]);
         let instructions = available(family, [chain.operands()[0].element; 2], ProductMode::Full, card);
         let instruction = instructions.into_iter().find(|instruction| instruction.m == UNIT)?;
 
+        let [scores, sums] = chain.parts();
+        let (key, value) = (scores * key, sums * value);
+
         let with = |(keys, holds_queries, resident_blocks): (u32, bool, u32)| {
             let feeder = Phases::new(chain.feeder(), layout(keys, 8, card), Coverage::Tile).ok()?;
-            let others = (keys / 2 + value + if holds_queries { key / 2 } else { 0 }) * UNIT / card.lanes();
+            let others = (sums * keys / 2 + value + if holds_queries { key / 2 } else { 0 }) * UNIT / card.lanes();
             let (queries, stages) = (2 * ROWS[0] * key, 2 * 2 * keys * (key + value));
             let shared_bytes = if holds_queries { queries.max(stages) } else { queries + stages };
             let fits = feeder.fragment_registers() + others <= FRAGMENT_REGISTERS / resident_blocks;
             (shared_bytes * resident_blocks <= card.limits.shared_bytes)
                 .then_some((fits, Self { instruction, keys, k_majors, holds_queries, resident_blocks, shared_bytes }))
         };
-        // Where none has the registers, the last spills least.
+        // Where none has the registers, the last spills least, but a chain for each part of the sums spills less.
         let [wide, middle, narrow] = MULTISTAGE_KEYS;
         let paired = (!family.is_amd()).then_some((middle, true, 2));
         let alone = [(wide, true), (middle, true), (middle, false), (narrow, true), (narrow, false)];
         let candidates = paired.into_iter().chain(alone.map(|(keys, holds_queries)| (keys, holds_queries, 1)));
         let candidates =
             candidates.filter(|&(keys, ..)| pinned_keys.is_none_or(|pinned| pinned == keys)).filter_map(with);
-        candidates.reduce(|best, next| if best.0 { best } else { next }).map(|(_, stages)| stages)
+        let (fits, stages) = candidates.reduce(|best, next| if best.0 { best } else { next })?;
+        (fits || sums == 1).then_some(stages)
     }
-}
-
-/// None if an operand's lines are not whole vectors apart.
-pub fn is_k_major(chain: &Chain, operand: Operand, card: &Card) -> Option<bool> {
-    // On AMD the keys are reordered as they are copied, so each must be a line.
-    let may_turn = operand != Operand::Keys || !card.features.warp_mma[0].is_amd();
-    let [lines, depth] = operand.dimensions(&chain.programs[operand.program()]);
-    operand.majors(chain).filter(|&k_major| k_major || may_turn).find(|&k_major| {
-        let (across, along) = if k_major { (lines, depth) } else { (depth, lines) };
-        Side::new(&[operand.access(chain)], across, along, true, VECTOR_BYTES).is_ok()
-    })
 }

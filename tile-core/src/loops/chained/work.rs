@@ -13,6 +13,8 @@ use crate::program::{Accumulator, Chain, Domain, Link, Program, Source, Store, V
 const BAND_BYTES: usize = 8 << 20;
 /// With this many items for each SM, splitting the keys cannot even the work out by much.
 const ENOUGH_WAVES: usize = 8;
+/// An item of at most so many blocks gains less from being divided than one more launch costs.
+const SHORT_ITEM: usize = 8;
 const MOST_PARTS: usize = 128;
 /// What a `KeyBlock` of `device/scheduler/key_blocks.h` can number.
 const MOST_BLOCKS: usize = 1 << 22;
@@ -27,15 +29,21 @@ pub fn slabs(domain: &Domain, packed: Option<usize>) -> usize {
     domain.rows.div_ceil(SLAB_ROWS as usize).saturating_mul(packed.map_or(1, |dimension| domain.batch[dimension]))
 }
 
-/// None if the device could not count the rows, the keys or the items.
+/// None if the device could not count the rows, the keys or the items, or if a simpler chain would fill it better.
 pub fn work(schedule: &Schedule, chain: &Chain) -> Option<Work> {
     let (domain, keys, sms) = (&chain.outer().domain, chain.feeder().domain.columns, schedule.card.sms());
     let (slabs, blocks) = (slabs(domain, schedule.packed), keys.div_ceil(schedule.keys as usize));
-    let unpacked = domain.batch.iter().enumerate().filter(|&(dimension, _)| Some(dimension) != schedule.packed);
-    let entries = unpacked.fold(1_usize, |entries, (_, &extent)| entries.saturating_mul(extent));
+    let summed = chain.summed.map_or(1, |dimension| domain.batch[dimension]);
+    let own = domain.batch.iter().enumerate().filter(|&(at, _)| ![schedule.packed, chain.summed].contains(&Some(at)));
+    let entries = own.fold(1_usize, |entries, (_, &extent)| entries.saturating_mul(extent));
     let tiles = slabs.div_ceil((schedule.rows / SLAB_ROWS) as usize);
     let whole = entries.saturating_mul(tiles);
-    if whole.max(keys).max(slabs.saturating_mul(SLAB_ROWS as usize)) > MAX_EXTENT || blocks > MOST_BLOCKS {
+    let counts = [whole.saturating_mul(summed), keys, slabs.saturating_mul(SLAB_ROWS as usize)];
+    if counts.iter().any(|&count| count > MAX_EXTENT) || blocks > MOST_BLOCKS {
+        return None;
+    }
+    let fewest_items = if chain.summed.is_some() { 2 * sms } else { (chain.parts()[1] as usize - 1) * sms / 2 };
+    if whole < fewest_items && summed * blocks > SHORT_ITEM {
         return None;
     }
 
@@ -58,12 +66,15 @@ pub fn work(schedule: &Schedule, chain: &Chain) -> Option<Work> {
         }
     };
 
-    let band = (BAND_BYTES / (2 * keys * chain.head_sizes().iter().sum::<usize>())).clamp(1, entries);
+    // Summed items are long, so the longest of the last band must start well before the end.
+    let narrowest = if summed > 1 && schedule.skipping.is_uneven(tiles) { (3 * sms / 2).div_ceil(tiles) } else { 1 };
+    let band =
+        (BAND_BYTES / (2 * keys * chain.head_sizes().iter().sum::<usize>()) / summed).max(narrowest).min(entries);
     let (grid, items) = ([tiles, entries * splits], whole * splits);
     let band = splits * entries.div_ceil(entries.div_ceil(band));
     Some(Work {
         splits,
-        stages: blocks.div_ceil(splits),
+        stages: summed * blocks.div_ceil(splits),
         grid,
         items,
         banded_axis: 1,

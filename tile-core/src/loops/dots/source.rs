@@ -34,7 +34,7 @@ fn define_config(schedule: &Schedule, grid: &GridBlock, builder: &mut KernelBuil
     let [skipped, depth] = grid.depth_range(0, schedule.shares(), builder);
     emit!(
         code,
-        "\nTILE_DEVICE static DepthRange depth_range({PARAMETERS}) {{\nreturn {{int({skipped}), int({depth})}};\n}}"
+        "\nTILE_DEVICE static DepthRange depth_range({PARAMETERS}) {{\nreturn {{i64({skipped}), i64({depth})}};\n}}"
     );
     let sides = [("left", &product.left, Source::Row, "rows"), ("right", &product.right, Source::Column, "columns")];
     for (axis, (name, access, lines, extent)) in sides.into_iter().enumerate() {

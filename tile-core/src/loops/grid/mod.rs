@@ -63,6 +63,13 @@ impl Grid {
         })
     }
 
+    /// `work`, of tiles that hold whole rows, for about so many `clusters` that each go on down the rows.
+    pub fn descending(work: Work, sizes: &Sizes, clusters: usize) -> Work {
+        let down = (clusters / sizes.entries).max(work.grid[0].div_ceil(LONGEST_WALK)).min(work.grid[0]);
+        let items = sizes.entries.saturating_mul(down);
+        Work { descends: true, parts: [down, 1], grid: [down, 1], items, clusters: items, ..work }
+    }
+
     /// `whole` with each way to divide a K of `stages` that is worth comparing, if so many blocks run on an SM at once.
     pub fn divisions(
         &self,

@@ -8,7 +8,7 @@ use crate::transfer::indirect::{self, Indices};
 /// A kernel's `GridBlock`.
 pub struct GridBlock {
     /// Its device type, and the arguments of its constructor.
-    pub type_name: &'static str,
+    pub type_name: String,
     pub arguments: String,
     splits: bool,
     /// Code that may run while the launch before this one is still ending.
@@ -24,7 +24,7 @@ impl GridBlock {
         emit!(builder.definitions, "static constexpr int ROWS = {rows}, COLUMNS = {columns}, BLOCKS = {cluster};\n}};");
         let item_columns = match phases.coverage {
             Coverage::Walk => builder.pass_size("item_columns", move |call| call.work.walk * columns as usize),
-            Coverage::Tile => (columns - overlap).to_string(),
+            Coverage::Tile | Coverage::Descent => (columns - overlap).to_string(),
         };
         let mut arguments = format!("args.tiling, {item_columns}, args.columns");
         let (header, type_name) = match &phases.program.groups {
@@ -37,11 +37,23 @@ impl GridBlock {
             None => ("mainloop/grid.h", "GridBlock<Shape>"),
         };
         builder.include(header);
+        let mut type_name = type_name.to_string();
+        if phases.coverage == Coverage::Descent {
+            builder.include("mainloop/grid_descent.h");
+            arguments += &format!(
+                ", {}, args.rows",
+                builder.pass_size("row_step", move |call| call.work.grid[0] * rows as usize)
+            );
+            type_name = format!("DescendingBlock<{type_name}>");
+        }
         Self { type_name, arguments, splits, early: Code::default() }
     }
 
     /// The expressions for the K that a block skips and the K that it sums, of the segment at this position.
     pub fn depth_range(&self, segment: usize, stage_depth: u32, builder: &mut KernelBuilder) -> [String; 2] {
+        if let Some(range) = indirect::depth_range(builder) {
+            return ["start", "length"].map(|part| format!("{range}.{part}"));
+        }
         let name = if segment == 0 { "depth".into() } else { format!("depth{segment}") };
         let whole = builder.pass_size(&name, move |call| call.program().accumulators[0].products[segment].depth);
         if !self.splits {

@@ -1,7 +1,7 @@
 //! Reorders and joins the dimensions of a program, so that its tiles follow the memory and not the declared axes.
 
 use crate::graph::Over;
-use crate::program::{Coordinate, Domain, Program, Source, Step, Term, ValueOp};
+use crate::program::{Coordinate, Domain, LookupKind, Program, Source, Step, Term, ValueOp};
 
 /// A plane with fewer points than this cannot occupy a block.
 const SMALL_PLANE: usize = 1024;
@@ -82,8 +82,8 @@ fn dimensions(program: &Program) -> Vec<Dimension> {
     let dimension = |(source, extent)| {
         let folded = program.values.iter().any(|value| match &value.op {
             ValueOp::Reduce(reduce) => source == Source::Column || source == Source::Row && reduce.over == Over::Rows,
-            ValueOp::SwapColumns(..) => source == Source::Column,
-            _ => false,
+            ValueOp::Lookup(lookup) if let LookupKind::CountBelow(_) = lookup.kind => false,
+            op => op.joins_points() && source == Source::Column,
         });
         let counted = program.coordinate_values().any(|coordinate| coordinate.source == source);
         let mut coordinates = program.accesses().flat_map(|access| &access.terms).map(|term| &term.coordinate);
@@ -123,7 +123,8 @@ fn rewritten(program: Program, domain: Domain, places: &[(Dimension, Coordinate)
     let moved = |old: &Coordinate| match places.iter().find(|(dimension, _)| dimension.source == old.source) {
         Some((_, new)) => Coordinate { source: new.source, steps: [&new.steps[..], &old.steps].concat() },
         // A dimension of extent 1 is gone, and its only position is 0.
-        None if is_dimension(old.source) => Coordinate { source: Source::Column, steps: vec![Step::Cycle(1)] },
+        None if old.source == Source::Column => Coordinate { source: Source::Column, steps: vec![Step::Cycle(1)] },
+        None if is_dimension(old.source) => Coordinate { source: Source::Row, steps: vec![Step::Cycle(1)] },
         None => old.clone(),
     };
     let mut program = Program { domain, ..program };

@@ -18,7 +18,9 @@ const BUSY_THREADS: usize = 1024;
 const ROW_LIMITS: [(u32, u32); 4] = [(32, THREADS), (32, 512), (64, THREADS), (64, 512)];
 /// The same for rows that are moved an element at a time, which costs each thread more to set up.
 const SINGLE_LIMITS: [(u32, u32); 4] = [(64, 128), (64, THREADS), (64, 512), (32, THREADS)];
-/// The fewest threads that share such a row.
+/// The same for rows whose threads also keep a state for each column.
+const DESCENT_LIMITS: [(u32, u32); 4] = [(16, THREADS), (16, 512), (32, THREADS), (32, 512)];
+/// The fewest threads that share a row that is moved singly.
 const SINGLE_THREADS: u32 = 8;
 
 /// A shape that asks least of shared memory and registers.
@@ -55,18 +57,35 @@ pub(super) fn folding(traffic: &Traffic, card: &Card) -> Shape {
 }
 
 /// The shapes whose tiles hold whole rows, from the best to the one that holds most.
-pub(super) fn whole_rows(traffic: &Traffic, card: &Card) -> impl Iterator<Item = Shape> {
+pub(super) fn whole_rows(traffic: &Traffic, descends: bool, card: &Card) -> impl Iterator<Item = Shape> {
     // Cutting vectors out of misaligned ones takes more instructions than a reduction leaves time for.
     let singly = traffic.major_axis() == COLUMNS && traffic.is_staged(COLUMNS);
     let (vector, limits) =
         if singly { (1, &SINGLE_LIMITS[..]) } else { (traffic.vector(traffic.major_axis()), &ROW_LIMITS[..]) };
+    let limits = if descends { &DESCENT_LIMITS } else { limits };
     // Staged rows of wider elements would leave shared memory for too few blocks.
-    let shrink = if singly && traffic.element_bytes(COLUMNS) > 2 { 2 } else { 1 };
+    let shrink = if singly && !descends && traffic.element_bytes(COLUMNS) > 2 { 2 } else { 1 };
     let shapes =
         limits.iter().map(move |&(elements, threads)| holding(traffic, card, vector, (elements / shrink, threads)));
     shapes.filter(|shape| {
         card.limits.resident_clusters.get(shape.axes[COLUMNS].blocks as usize - 1).is_some_and(|&count| count > 0)
     })
+}
+
+/// One block for a row of `width`, with its elements dealt out singly, unless that gives each thread too many.
+pub(super) fn plain_row(width: usize, card: &Card) -> Option<Shape> {
+    let mut shape = Shape::new(COLUMNS, 1, [1, THREADS], card.lanes());
+    shape.axes[COLUMNS].repeats = power_of_two(width.div_ceil(THREADS as usize), 64);
+    (shape.axes[COLUMNS].repeats <= ROW_LIMITS[0].0).then_some(shape)
+}
+
+/// A shape for binary searches, whose loads wait for each other, and so take as many threads as they can get.
+pub(super) fn searching(traffic: &Traffic, is_folded: bool, card: &Card) -> Shape {
+    let along = power_of_two(traffic.extents[COLUMNS], if is_folded { card.lanes() } else { THREADS });
+    let mut shape = Shape::new(COLUMNS, 1, [THREADS / along, along], card.lanes());
+    shape.axes[COLUMNS].repeats =
+        if is_folded { power_of_two(traffic.extents[COLUMNS] / along as usize, 4) } else { 1 };
+    shape
 }
 
 /// The fewest threads that hold a row with at most `elements` each, in blocks of at most `most_threads`.

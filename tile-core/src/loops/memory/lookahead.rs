@@ -23,11 +23,16 @@ const MOST_SHARE_BYTES: usize = 128 << 10;
 /// its own.
 pub(super) fn inputs<'a>(phases: &Phases<'a>, card: &Card) -> Vec<&'a Access> {
     let (program, spans) = (phases.program, phases.program.spans());
-    let is_full = |access: &Access| program.domain.is_filled_by(access.span(&spans));
-    let applies = card.features.tma
-        && phases.coverage == Coverage::Tile
-        && program.stores.iter().any(|store| is_full(&store.access));
-    program.loads().filter(|input| applies && is_full(input) && Stream::of(input, false).in_lines).collect()
+    let has_output = program.stores.iter().any(|store| program.domain.is_filled_by(store.access.span(&spans)));
+    if phases.coverage == Coverage::Tile && has_output { matrices(phases, card) } else { Vec::new() }
+}
+
+/// The inputs that have an element for each point, in lines, if the card can prefetch.
+pub(super) fn matrices<'a>(phases: &Phases<'a>, card: &Card) -> Vec<&'a Access> {
+    let (program, spans) = (phases.program, phases.program.spans());
+    let is_matrix =
+        |input: &&Access| program.domain.is_filled_by(input.span(&spans)) && Stream::of(input, false).in_lines;
+    program.loads().filter(is_matrix).filter(|_| card.features.tma).collect()
 }
 
 /// [`Work::prefetch`](crate::emit::Work::prefetch), for blocks that take the tiles along `axis` in turn.

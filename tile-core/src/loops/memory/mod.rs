@@ -3,6 +3,7 @@
 //! This is the planner's last resort, so it accepts any such program on any GPU. Rules choose its schedules, not a model.
 
 mod crosswise;
+mod descent;
 mod dimensions;
 mod finishing;
 mod lines;
@@ -10,6 +11,7 @@ mod lookahead;
 mod residency;
 mod schedule;
 mod shape;
+mod simpler;
 mod source;
 mod staging;
 mod traffic;
@@ -27,12 +29,13 @@ use crate::emit::Work;
 use crate::epilogue::Phases;
 use crate::graph::Over;
 use crate::layout::Layout;
-use crate::program::{Program, Reduce, ValueOp, Workspace};
+use crate::program::{LookupKind, Program, ValueOp, Workspace};
 use crate::schedule::{Key, Pipeline, Violation};
 use crate::target::Card;
 use shape::Shape;
+use simpler::SCANNED_GROUPS;
 use staging::Staging;
-use traffic::{COLUMNS, LINE_BYTES, Stream, Traffic};
+use traffic::{COLUMNS, LINE_BYTES, ROWS, Stream, Traffic};
 
 /// The fewest tiles that are worth a partial result, and so a second launch.
 const PART_TILES: usize = 4;
@@ -71,11 +74,17 @@ pub fn choose(
     }
     let (sizes, traffic, temporaries) = (Sizes::of(&program), Traffic::of(&program), workspace.temporaries().len());
 
-    for (name, layout, step, shape) in candidates(&traffic, reductions, pipeline, card)? {
+    let descends = descent::is_wanted(&program, reductions, &traffic);
+    for (name, layout, step, shape) in candidates(&program, &traffic, descends, pipeline, card)? {
         let overlap = shape.map_or(0, |shape| Staging::overlap(&program, &shape));
         let grid = Grid { overlap: overlap as usize, part_tiles: PART_TILES, ..Grid::new(&layout, reductions, card) };
         let Some(work) = grid.work(&sizes) else { continue };
         let work = Work { pads_columns: work.pads_columns || is_row_kernel, ..work };
+        let work = if descends && shape.is_some() {
+            descent::work(work, &program, &layout, card)?.unwrap_or(work)
+        } else {
+            work
+        };
         let programs = reductions.defer(program.clone(), work.parts, workspace)?;
         let (first, edges) = (&programs[0], Edges::of(&programs[0], &work));
         let Some(phases) = edges.phases(first, &layout).filter(|phases| residency::has_room(phases, card)) else {
@@ -98,16 +107,18 @@ pub fn choose(
         let message = "the thread map's tile of {}x{} cannot hold this kernel's reductions and swaps";
         return Err(Violation::new(Key::Iterator, message, &[rows, columns]).into());
     }
-    simpler(&program, workspace).map(Choice::Instead)
+    simpler::programs(&program, &traffic, card, workspace).map(Choice::Instead)
 }
 
 /// The layouts to try, best first.
 fn candidates(
+    program: &Program,
     traffic: &Traffic,
-    reductions: Reductions,
+    descends: bool,
     pipeline: &Pipeline,
     card: &Card,
 ) -> Result<Vec<Candidate>, PlanError> {
+    let reductions = Reductions::of(program);
     let named = |name, shape: Shape| (name, shape.layout(), shape.step(), Some(shape));
     if let Some(map) = pipeline.iterator {
         let layout = map.layout(card.lanes());
@@ -117,10 +128,23 @@ fn candidates(
     if reductions.holds_rows {
         // A row may still fit where the listed width does not.
         let listed = widths::listed(traffic);
-        let shapes = lines::whole_rows(&listed, card).chain(lines::whole_rows(traffic, card));
+        let shapes = lines::whole_rows(&listed, descends, card).chain(lines::whole_rows(traffic, descends, card));
+        // A top cannot be cut, and a short scan cannot be taken in groups.
+        let (width, has_top) = (traffic.extents[COLUMNS], program.tops().next().is_some());
+        let is_short = program.ordered_runs().next().is_some() && width <= SCANNED_GROUPS[traffic.major_axis()];
+        let last = (has_top || is_short).then(|| lines::plain_row(width, card)).flatten();
+        return Ok(shapes.chain(last).map(|shape| named("rows", shape)).collect());
+    }
+    if let Some(Over::Groups(width)) = program.ordered_runs().next() {
+        let group = Traffic { extents: [traffic.extents[ROWS], width], ..traffic.clone() };
+        let shapes = lines::whole_rows(&group, false, card).chain(lines::plain_row(width, card));
         return Ok(shapes.map(|shape| named("rows", shape)).collect());
     }
-    let best = if pipeline.transpose || traffic.is_crosswise() {
+    let searches =
+        |op: &ValueOp| matches!(op, ValueOp::Lookup(lookup) if matches!(lookup.kind, LookupKind::CountBelow(_)));
+    let best = if program.values.iter().any(|value| searches(&value.op)) {
+        named("searches", lines::searching(traffic, reductions.over_columns, card))
+    } else if pipeline.transpose || traffic.is_crosswise() {
         named("batched transpose", crosswise::transposing(traffic, pipeline, card)?)
     } else if reductions.over_columns && !reductions.over_rows {
         named("rows", lines::folding(&widths::listed(traffic), card))
@@ -150,18 +174,4 @@ fn ordered(work: Work, phases: &Phases, traffic: &Traffic, card: &Card) -> Work 
     let can_wait = tile[output.axis] * output.element_bytes >= SHORT_RUN_BYTES
         || traffic.extents[input_axis] <= MOST_TILES_BETWEEN * tile[input_axis] as usize;
     if can_wait && along_input.prefetch.is_some() { along_input } else { along(output.axis) }
-}
-
-fn simpler(program: &Program, workspace: &mut Workspace) -> Result<Vec<Program>, PlanError> {
-    let first = program.ids().find(|&id| program[id].op.joins_points());
-    let first = first.expect("every layout suits an element-wise program");
-    let (value, reason) = match program[first].op {
-        ValueOp::SwapColumns(input, _) => (input, "no warp holds both blocks of a swap"),
-        ValueOp::Reduce(Reduce { over: Over::Groups(width), .. }) => match program.split_groups(width) {
-            Some(split) => return Ok(vec![split]),
-            None => (first, "its groups do not follow a tile's threads"),
-        },
-        _ => (first, "no block or cluster holds all that a row needs"),
-    };
-    program.cut(&[value], workspace, reason)
 }

@@ -1,7 +1,7 @@
 //! How many blocks fit on an SM, and how many should.
 
 use super::traffic::{ROWS, Traffic, VECTOR_BYTES};
-use crate::epilogue::Phases;
+use crate::epilogue::{Coverage, Phases};
 use crate::target::Card;
 
 /// The registers of an SM.
@@ -36,13 +36,15 @@ pub(super) fn exchange_bytes(phases: &Phases) -> u32 {
 pub(super) fn fewest_blocks(phases: &Phases, is_staged: bool, shared_bytes: u32, card: &Card) -> u32 {
     /// Fewer do not cover each other's waits.
     const BUSY_BLOCKS: u32 = 3;
-    if phases.sweep_count() == 1 || !is_staged && phases.layout.columns.blocks() == 1 {
+    if phases.sweep_count() == 1
+        || !is_staged && phases.layout.columns.blocks() == 1 && phases.coverage != Coverage::Descent
+    {
         return 1;
     }
     let fitting =
         |working: u32| REGISTERS / phases.layout.threads() / (value_registers(phases) + working).next_multiple_of(8);
     let squeezed = if is_staged { fitting(FEWEST_WORKING_REGISTERS).min(BUSY_BLOCKS) } else { 1 };
-    fitting(WORKING_REGISTERS).max(squeezed).min(card.limits.shared_bytes / shared_bytes).max(1)
+    fitting(WORKING_REGISTERS).max(squeezed).min(card.limits.shared_bytes / shared_bytes.max(1)).max(1)
 }
 
 /// Shared memory that a launch claims only to keep blocks out. Two whole vectors for each thread of a full SM are twice

@@ -66,7 +66,9 @@ impl Traffic {
             .loads()
             .map(|access| (access, false))
             .chain(program.stores.iter().map(|store| (&store.access, true)));
-        let is_full = |access: &Access| domain.is_filled_by(access.span(&spans));
+        // A lookup's lines stand for its rows.
+        let has_lines = |access: &Access| access.depends_on(Source::Depth) && access.depends_on(Source::Column);
+        let is_full = |access: &Access| domain.is_filled_by(access.span(&spans)) || has_lines(access);
         let streams =
             all.filter(|(access, _)| is_full(access)).map(|(access, stored)| Stream::of(access, stored)).collect();
         Self { extents: [domain.rows, domain.columns], entries: domain.batch.iter().product(), streams }

@@ -83,8 +83,11 @@ fn emit_segment(
             let along_depth =
                 access.stride(source) == 0 || (1..access.stride(source)).contains(&access.stride(Source::Depth));
             let (along, length) = if along_depth { (Source::Depth, segment.depth) } else { (source, extent) };
-            // The tiles of a group start at any row.
-            let is_aligned = along != Source::Row || program.groups.is_none();
+            // The tiles of a group start at any row, and a range at any K.
+            let is_aligned = match along {
+                Source::Row => program.groups.is_none(),
+                _ => !along_depth || !program.has_depth_ranges(),
+            };
             let width = access.vector_width(along).filter(|_| is_aligned).unwrap_or(1).min(16 / schedule.sum_bytes);
             let (element, ragged) = (access.element, !length.is_multiple_of(width as usize));
             let [line_stride, depth_stride] =

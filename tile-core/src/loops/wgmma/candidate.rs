@@ -146,13 +146,18 @@ impl Search {
             Swapped,
             "wgmma takes a sparse or computed operand only as its first, so the operands are swapped exactly if that is the right one"
         );
+        // A consumer that takes turns passes over the other's stages, so it must know how many they are.
+        let sharing = match self.program.has_depth_ranges() {
+            true => vec![Consumers::Cooperative],
+            false => open(pipeline.consumers, [Consumers::Cooperative, Consumers::PingPong]),
+        };
         let mut schedules = Vec::new();
         for swapped in open(forced.or(pipeline.swapped), [false, true]) {
             let widths = open(pipeline.mma.map(|selection| selection.shape[1]), (16..=256).step_by(16));
             let tiles = (1..=4).flat_map(|bands| widths.iter().map(move |&width| [bands * WGMMA_ROWS, width]));
             let tiles = tiles.map(|[a, b]| if swapped { [b, a] } else { [a, b] });
             for tile in open(pipeline.tile.map(|[rows, columns, _]| [rows, columns]), tiles) {
-                for consumers in open(pipeline.consumers, [Consumers::Cooperative, Consumers::PingPong]) {
+                for &consumers in &sharing {
                     let (sparse, promotes) = (sparse_side.is_some(), operands.promotes);
                     let cluster = pipeline.cluster.unwrap_or([1, 1]);
                     let (panels, computed_bytes) = (operands.panels, None);

@@ -74,6 +74,15 @@ impl MappedTensor {
         }
     }
 
+    /// This matrix as a window of so many `lines` at each of its lines. A box that starts before its window has zeros there.
+    pub fn in_windows(mut self, lines: u32) -> Self {
+        let TensorMap { extents, strides, box_extents, .. } = &mut self.map;
+        extents.insert(1, lines.into());
+        strides.push(strides[0]);
+        box_extents.push(1);
+        self
+    }
+
     /// A K-major operand, with the class of its rows as a third dimension.
     pub fn by_class(access: &Access, depth: usize, rows: usize, classes: usize) -> Option<Self> {
         let mut spread = spread(access, classes)?;

@@ -5,7 +5,7 @@ use super::scales::is_positive;
 use crate::element::ElementType::{self, F32, I64};
 use crate::element::Number;
 use crate::program::builder::Builder;
-use crate::program::{Grain, Link, Program, Source, ValueId, ValueOp};
+use crate::program::{Grain, Link, Program, Source, Store, ValueId, ValueOp};
 use crate::scalar::{Reduction, ScalarOp};
 
 /// A condition that needs no score, and that replaces scores by a constant or multiplies them.
@@ -42,6 +42,18 @@ impl Chain {
             masks.extend(keeps.map(|keeps| Mask { value: condition, keeps, hides: hidden_by.is_some() }));
         }
         masks
+    }
+
+    /// Whether `masks` hide the first keys from the last rows, as a causal one does once it is transposed.
+    pub fn first_rows_see_most(&self, masks: &[Mask]) -> bool {
+        let (feeder, extent) = (self.feeder(), 1 << 20);
+        let at_corner = |id: ValueId| match &feeder[id].op {
+            ValueOp::Extent(_) => Some(extent),
+            ValueOp::Coordinate(at) if *at == Source::Row.into() => Some(extent - 1),
+            op => matches!(op, ValueOp::Coordinate(at) if at.source == Source::Column).then_some(0),
+        };
+        let known = feeder.known_given(|id| at_corner(id).map(|number| Number::from_i64(I64, number)));
+        masks.iter().any(|mask| mask.hides && known[mask.value.0].is_some_and(|is| (is.to_i64() != 0) != mask.keeps))
     }
 
     /// The feeder for any block. The keys from the input at position 0 on are padding, and add nothing. The input at
@@ -89,9 +101,7 @@ impl Chain {
             }
             builder.push(value.op, value.element)
         });
-        for (new, old) in
-            stores.iter_mut().zip(&hidden.stores).filter(|(store, _)| store.access.link() == Some(Link::Operand))
-        {
+        for (new, old) in stores.iter_mut().zip(&hidden.stores).filter(|(store, _)| is_operand(store)) {
             new.value = unless_known(&mut builder, old.value, new.value, Number::zero(F32));
         }
         builder.finish(hidden.domain.clone(), stores, Vec::new()).pruned()
@@ -126,20 +136,23 @@ impl Program {
         unknown.into_iter().map(|is_unknown| !is_unknown).collect()
     }
 
-    /// Whether a feeder's operand is 0, and its reductions take in nothing, wherever `condition` has this outcome.
+    /// Whether a feeder's operands are 0, and its reductions take in nothing, wherever `condition` has this outcome.
     fn adds_nothing_if(&self, condition: ValueId, outcome: bool) -> bool {
         let known = self.known_if(condition, outcome);
-        let operand = self.stores.iter().find(|store| store.access.link() == Some(Link::Operand));
-        operand.is_some_and(|store| is(known[store.value.0], Number::zero(F32)))
+        self.stores.iter().filter(|store| is_operand(store)).all(|store| is(known[store.value.0], Number::zero(F32)))
             && self.reductions().all(|(_, reduce)| is(known[reduce.input.0], reduce.kind.identity(F32)))
     }
 
     /// The values that are constants wherever `condition` has this outcome.
     fn known_if(&self, condition: ValueId, outcome: bool) -> Vec<Option<Number>> {
+        self.known_given(|id| (id == condition).then(|| Number::from_i64(self[id].element, outcome.into())))
+    }
+
+    fn known_given(&self, given: impl Fn(ValueId) -> Option<Number>) -> Vec<Option<Number>> {
         let mut known = Vec::<Option<Number>>::new();
         for (id, value) in self.ids().zip(&self.values) {
             known.push(match &value.op {
-                _ if id == condition => Some(Number::from_i64(value.element, outcome.into())),
+                _ if let Some(number) = given(id) => Some(number),
                 &ValueOp::Constant(number) => Some(number),
                 ValueOp::Map(op, _, operands) => {
                     let numbers: Vec<_> = operands.iter().map(|id| known[id.0]).collect();
@@ -153,6 +166,10 @@ impl Program {
         }
         known
     }
+}
+
+fn is_operand(store: &Store) -> bool {
+    matches!(store.access.link(), Some(Link::Operand(_)))
 }
 
 fn is(known: Option<Number>, wanted: Number) -> bool {
@@ -175,6 +192,7 @@ fn absorbed(op: ScalarOp, operands: &[Option<Number>], is_positive: impl Fn(usiz
             Some(outcome) => operands[if outcome.to_i64() != 0 { 1 } else { 2 }],
             None => operands[1].filter(|_| operands[1] == operands[2]),
         },
+        ScalarOp::And => operands.iter().flatten().find(|number| number.to_i64() == 0).copied(),
         ScalarOp::Add => infinite(0).or(infinite(1)),
         ScalarOp::Sub => infinite(0),
         ScalarOp::Div => operands[0].filter(|number| number.to_f64() == 0.0).or(infinite(0).filter(|_| is_positive(1))),

@@ -2,10 +2,13 @@
 //!
 //! The parts have attention's names. *Queries* times *keys* give scores, from which the *feeder* computes an operand, a
 //! block of keys at a time. That operand times *values* gives the sums, on which the *outer* program is the epilogue.
+//!
+//! Either product may have two *parts*, each an accumulator with its own tensors. Attention's backward pass needs both.
 
 mod bounds;
 mod comparisons;
 mod drift;
+mod joint;
 mod lazy;
 mod lines;
 mod masks;
@@ -18,7 +21,7 @@ pub use masks::Mask;
 pub use states::State;
 pub use survey::Survey;
 
-use super::{Access, Product, Program, Source, ValueOp};
+use super::{Access, Link, Product, Program, Source, ValueOp};
 use crate::element::{ElementType, Number};
 use states::Shift;
 
@@ -35,6 +38,8 @@ pub struct Chain {
     shift: Option<Shift>,
     /// The position of the state that sums the exponentials, if their softmax is [lazy](lazy).
     pub lazy_total: Option<usize>,
+    /// A batch dimension whose entries all add to the same sums. The outer program runs after the last.
+    pub summed: Option<usize>,
 }
 
 /// Which line of a tensor each key has in an operand.
@@ -49,6 +54,8 @@ pub struct Lines {
 impl Chain {
     pub const OUTER: usize = 0;
     pub const FEEDER: usize = 1;
+    /// The most parts of either product.
+    pub const MAX_PARTS: usize = 2;
     /// For the keys and for the values: the source that counts keys, and the one that runs along a key's line.
     const AXES: [[Source; 2]; 2] = [[Source::Column, Source::Depth], [Source::Depth, Source::Column]];
 
@@ -61,19 +68,29 @@ impl Chain {
         &self.programs[Self::FEEDER]
     }
 
-    /// The product that gives the scores, and the one that gives the sums.
-    pub fn products(&self) -> [&Product; 2] {
-        [self.feeder(), self.outer()].map(|program| &program.accumulators[0].products[0])
+    /// The products that give the scores, and those that give the sums.
+    pub fn products(&self) -> impl Iterator<Item = &Product> {
+        self.feeder().products().chain(self.outer().products())
     }
 
-    /// The keys, and the values.
+    /// How many there are of each.
+    pub fn parts(&self) -> [u32; 2] {
+        [self.feeder(), self.outer()].map(|program| program.accumulators.len() as u32)
+    }
+
+    /// The keys, and the values, of the first parts. Only a chain with no others has [`Lines`].
     pub fn operands(&self) -> [&Access; 2] {
-        self.products().map(|product| &product.right)
+        [self.feeder(), self.outer()].map(|program| &program.accumulators[0].products[0].right)
     }
 
-    /// The length of a key, and of a value.
+    /// The length of the longest key, and of a value.
     pub fn head_sizes(&self) -> [usize; 2] {
-        [self.products()[0].depth, self.outer().domain.columns]
+        [self.feeder().products().map(|product| product.depth).fold(0, usize::max), self.outer().domain.columns]
+    }
+
+    /// The left operand of one part of the sums.
+    fn operand_link(part: usize, element: ElementType) -> Access {
+        Access { element, ..Link::Operand(part).into() }.with_source(Source::Column, Source::Depth)
     }
 
     /// Whether the sums so far are rescaled at each block.
@@ -99,8 +116,10 @@ impl Chain {
 
     /// Whether all entries of a batch dimension multiply the same keys and values.
     pub fn shares_keys(&self, dimension: usize) -> bool {
-        let lines = self.programs[Self::FEEDER + 1..].iter().flat_map(Program::loads);
-        !self.operands().into_iter().chain(lines).any(|access| access.depends_on(Source::Batch(dimension)))
+        let (source, lines) = (Source::Batch(dimension), &self.programs[Self::FEEDER + 1..]);
+        let operands = self.products().map(|product| &product.right);
+        !operands.chain(lines.iter().flat_map(Program::loads)).any(|access| access.depends_on(source))
+            && lines.iter().flat_map(Program::coordinate_values).all(|coordinate| coordinate.source != source)
     }
 
     /// Makes a batch dimension that shares its keys the rows, of which there must be only one so far.

@@ -11,7 +11,7 @@ use crate::element::Element;
 use crate::element::ElementType::{self, F32};
 use crate::graph::Over;
 use crate::program::builder::Builder;
-use crate::program::{Access, Buffer, Grain, Link, Program, Reduce, Source, Store, ValueId, ValueOp};
+use crate::program::{Buffer, Grain, Link, Program, Reduce, Source, Store, ValueId, ValueOp};
 use crate::scalar::{Precision, Reduction, ScalarOp};
 
 /// A value at each key, as one of the feeder's times a factor for each row that the outer program applies.
@@ -100,7 +100,7 @@ impl Chain {
         let mut links = states::kept(&updated);
         let rescale = shift.map(|shift| shift.rescale(&mut feeder, &updated));
         links.extend(rescale.map(|value| Store { access: Link::Rescale.into(), value }));
-        links.push(Store { access: Link::Operand.into(), value: base });
+        links.push(Store { access: Link::Operand(0).into(), value: base });
         let mut lazy_total = None;
         if lazy.is_some() {
             let [Exponentials { value, shift: own, by, unscaled, is_large }] = exponentials[..] else { return None };
@@ -116,8 +116,15 @@ impl Chain {
         }
         let programs =
             [outer, feeder.finish(producer.domain.clone(), links, Vec::new())].map(|program| program.pruned());
-        let multiplies = programs.iter().all(|program| program.accumulators.len() == 1);
-        multiplies.then(|| Self { programs: programs.into(), lines: [None; 2], states, shift, lazy_total })
+        let multiplies = programs.iter().all(|program| !program.accumulators.is_empty());
+        multiplies.then(|| Self {
+            programs: programs.into(),
+            lines: [None; 2],
+            states,
+            shift,
+            lazy_total,
+            summed: None,
+        })
     }
 }
 
@@ -139,14 +146,6 @@ impl Program {
         let terms = states::kept(&states.iter().map(|&(_, input)| input).collect::<Vec<_>>());
         let copy = feeder.finish(self.domain.clone(), [vec![operand], terms].concat(), Vec::new());
         states.iter().all(|(state, _)| state.is_sum()).then(|| [copy.pruned(), outer.pruned()])
-    }
-}
-
-impl Builder {
-    /// A reduction over one block of keys.
-    fn of_block(&mut self, kind: Reduction, input: ValueId) -> ValueId {
-        let (over, precision) = (Over::Columns, Precision::Exact);
-        self.push(ValueOp::Reduce(Reduce { kind, over, input, position: None, precision, partial: false }), F32)
     }
 }
 
@@ -187,7 +186,7 @@ impl<'a> Rewriter<'a> {
                 form.early = Some(self.feeder.accumulator(self.producer.accumulators[*at].clone()))
             }
             ValueOp::Reduce(reduce) => form.late = self.reduced(reduce),
-            ValueOp::SwapColumns(..) => {}
+            op if op.joins_points() => {}
             _ => {
                 form.early = copy(&mut self.feeder, |form| form.early);
                 form.late = is_per_row.then(|| copy(&mut self.outer, |form| form.late)).flatten();
@@ -247,13 +246,14 @@ impl<'a> Rewriter<'a> {
     fn state(&mut self, kind: Reduction, shift: Option<Shift>, input: ValueId) -> usize {
         let state = State { kind, shift };
         if kind != Reduction::Max {
-            let more = self.feeder.of_block(kind, input);
+            let more = self.feeder.reduce(kind, Over::Columns, input);
             return self.find_state(state, input, |this| state.updated(&mut this.feeder, &this.updated, more));
         }
         // Scaling keeps the order of scores, so it can follow their maximum.
         let (terms, scale) = self.unscaled(input);
         let unscaled = self.find_state(state, terms, |Self { feeder, updated, lazy, .. }| {
-            let (old, more) = (feeder.load(Link::State(updated.len()).into()), feeder.of_block(kind, terms));
+            let (old, more) =
+                (feeder.load(Link::State(updated.len()).into()), feeder.reduce(kind, Over::Columns, terms));
             match *lazy {
                 Some(op) => feeder.lazy_maximum(op, [old, more], scale),
                 None => state.updated(feeder, updated, more),
@@ -329,6 +329,16 @@ impl<'a> Rewriter<'a> {
         let ValueOp::Map(op, precision, operands) = &self.producer[id].op else { return None };
         match (op, &operands[..]) {
             (ScalarOp::Mul, &[a, b]) => self.product(a, b).or_else(|| self.product(b, a)),
+            // A dropout.
+            (ScalarOp::Select, &[test, a, b]) => {
+                let is_zero = |id: ValueId| self.producer[id].op == ValueOp::Constant(0_f32.to_number());
+                let kept = self.forms[if is_zero(b) { a } else { b }.0].scaled.filter(|_| is_zero(a) || is_zero(b))?;
+                let [a, b] = [a, b].map(|id| self.forms[id.0].early.unwrap_or(kept.base));
+                Some(Scaled {
+                    base: self.feeder.map(ScalarOp::Select, F32, &[self.forms[test.0].early?, a, b]),
+                    ..kept
+                })
+            }
             (ScalarOp::Exp | ScalarOp::Exp2, &[exponent]) => {
                 let ValueOp::Map(ScalarOp::Sub, _, terms) = &self.producer[exponent].op else { return None };
                 let (scores, top) = (self.forms[terms[0].0].early?, self.forms[terms[1].0]);
@@ -371,8 +381,7 @@ impl<'a> Rewriter<'a> {
             ValueOp::Accumulator(at) => {
                 let mut sum = consumer.accumulators[at].clone();
                 let left = &mut sum.products[0].left;
-                *left =
-                    Access { element: left.element, ..Link::Operand.into() }.with_source(Source::Column, Source::Depth);
+                *left = Chain::operand_link(0, left.element);
                 let sum = builder.accumulator(sum);
                 factor.map_or(sum, |factor| builder.map(ScalarOp::Mul, F32, &[sum, factor]))
             }

@@ -10,8 +10,8 @@ use crate::element::ElementType::{self, Bool, I64};
 use crate::element::Number;
 use crate::graph::Over;
 use crate::program::builder::Builder;
-use crate::program::{Access, Domain, Grain, Link, Program, Reduce, Source, Span, Store, ValueId, ValueOp, Workspace};
-use crate::scalar::{Precision, Reduction, ScalarOp};
+use crate::program::{Access, Domain, Grain, Link, Program, Source, Span, Store, ValueId, ValueOp, Workspace};
+use crate::scalar::{Reduction, ScalarOp};
 
 const REASON: &str = "the least and the most in each block of keys tell which blocks a mask hides";
 
@@ -43,20 +43,33 @@ impl Chain {
         [masks].into_iter().chain(lines.map(|program| (program, vec![program.stores[0].value])))
     }
 
-    /// The tensors that a survey depends on.
+    /// The values that a survey depends on.
+    fn surveyed_values(&self, masks: &[Mask]) -> impl Iterator<Item = &ValueOp> {
+        self.surveyed(masks).flat_map(|(program, roots)| {
+            let values = program.values.iter().zip(program.needed_by(roots));
+            values.filter_map(|(value, is_needed)| is_needed.then_some(&value.op))
+        })
+    }
+
+    /// The tensors among those.
     pub fn surveyed_loads(&self, masks: &[Mask]) -> Vec<&Access> {
         let mut loads = Vec::new();
-        for (program, roots) in self.surveyed(masks) {
-            for (value, is_needed) in program.values.iter().zip(program.needed_by(roots)) {
-                if let ValueOp::Load(load) = &value.op
-                    && is_needed
-                    && !loads.contains(&load)
-                {
-                    loads.push(load);
-                }
+        for op in self.surveyed_values(masks) {
+            if let ValueOp::Load(load) = op
+                && !loads.contains(&load)
+            {
+                loads.push(load);
             }
         }
         loads
+    }
+
+    /// Whether a survey may differ along a batch dimension.
+    pub fn survey_depends_on(&self, masks: &[Mask], dimension: usize) -> bool {
+        self.surveyed_values(masks).any(|op| match op {
+            ValueOp::Load(load) => load.depends_on(Source::Batch(dimension)),
+            op => matches!(op, ValueOp::Coordinate(at) if at.source == Source::Batch(dimension)),
+        })
     }
 
     fn summarised_loads(&self, masks: &[Mask]) -> impl Iterator<Item = &Access> {
@@ -76,17 +89,9 @@ impl Chain {
             let loaded = builder.load(load.clone());
             let input = builder.map(ScalarOp::Cast, I64, &[loaded]);
             for kind in [Reduction::Min, Reduction::Max] {
-                let reduce = Reduce {
-                    kind,
-                    over: Over::Groups(keys),
-                    input,
-                    position: None,
-                    precision: Precision::Exact,
-                    partial: false,
-                };
                 let span = Span { rows: Grain::Whole, columns: Grain::Run(keys) };
                 let access = domain.temporary(I64, span, None, workspace, REASON)?;
-                stores.push(Store { access, value: builder.push(ValueOp::Reduce(reduce), I64) });
+                stores.push(Store { access, value: builder.reduce(kind, Over::Groups(keys), input) });
             }
             Ok(builder.finish(domain, stores, Vec::new()))
         };

@@ -10,6 +10,8 @@ use crate::target::Target;
 
 /// Stands for every extent of a named axis from 2 up.
 const MANY: usize = 1 << 10;
+/// Positions up to this leave 32 bits room for padding.
+const MAX_ORDERED: usize = 1 << 30;
 
 /// The distinct axes and shapes of a graph. An outline refers to an axis by its position here.
 pub struct Axes {
@@ -20,6 +22,8 @@ pub struct Axes {
     shapes: Vec<Vec<usize>>,
     /// The columns and the width of each `swap_columns`.
     swaps: Vec<(usize, usize)>,
+    /// The axes whose positions are kept in 32 bits, to be put in order.
+    ordered: Vec<usize>,
     /// Each product of 8-bit integers, with its K, and the deepest K whose sum fits an `i32` whatever the operands.
     byte_products: Vec<(NodeId, usize, usize)>,
 }
@@ -41,8 +45,8 @@ pub struct ShapeClass {
 
 impl Axes {
     pub fn of(graph: &Graph) -> Self {
-        let (axes, positions, is_constant, shapes, swaps, byte_products) = Default::default();
-        let mut all = Self { axes, positions, is_constant, shapes, swaps, byte_products };
+        let (axes, positions, is_constant, shapes, swaps, ordered, byte_products) = Default::default();
+        let mut all = Self { axes, positions, is_constant, shapes, swaps, ordered, byte_products };
         all.add(&Axis::One);
         graph.parameters.iter().flat_map(|parameter| &parameter.shape).for_each(|axis| _ = all.add(axis));
         for (position, node) in graph.nodes.iter().enumerate() {
@@ -51,6 +55,13 @@ impl Axes {
                 Op::Extent(axis) | Op::CheckedIndex(_, axis, _) => _ = all.add(axis),
                 Op::SwapColumns(_, width) => all.swaps.push((*split(&shape).2, *width)),
                 Op::Repeat(tile) => all.is_constant[all.positions[split(&graph.nodes[tile.0].shape).2]] = true,
+                &Op::Top(row) | &Op::Cutoff([row, ..]) => {
+                    all.ordered.push(all.positions[split(&graph.nodes[row.0].shape).2])
+                }
+                Op::Sorted(_, keys) => {
+                    let keys = all.add(keys);
+                    all.ordered.extend([*split(&shape).2, keys]);
+                }
                 Op::Product(factors) => {
                     let [left, right] = factors.operands.map(|operand| &graph.nodes[operand.0]);
                     let largest = |operand: &Node| match operand.element {
@@ -92,6 +103,10 @@ impl Axes {
             if !TensorLayout::is_addressable(shape.clone()) {
                 return Err(PlanError::TooLarge { name: graph.name.clone(), shape: shape.collect() });
             }
+        }
+        if let Some(&axis) = self.ordered.iter().find(|&&axis| extents[axis] > MAX_ORDERED) {
+            let (axis, extent) = (self.axes[axis].spelled(&graph.axis_names), extents[axis]);
+            return Err(PlanError::TooLongToOrder { axis, extent, limit: MAX_ORDERED });
         }
         match self.swaps.iter().find(|&&(axis, width)| !extents[axis].is_multiple_of(width.saturating_mul(2))) {
             Some(&(axis, width)) => {

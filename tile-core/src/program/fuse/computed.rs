@@ -135,5 +135,6 @@ fn may_compute(product: &Product, side: usize) -> bool {
         && element.bytes() == 2
         && !product.operand(1 - side).is_sparse()
         && !product.is_scaled()
+        && product.range.is_none()
         && (side == 1 || product.gathered.is_none())
 }

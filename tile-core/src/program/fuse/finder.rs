@@ -16,7 +16,8 @@ pub struct Finder<'a> {
     pub writers: HashMap<Buffer, usize>,
 }
 
-/// Joins the programs that could share a launch: as [pairs](super::pairs), or as [computed](super::computed) operands.
+/// Joins the programs that could share a launch: as [fans](super::fans), [pairs](super::pairs), [folds](super::folds) or
+/// [computed](super::computed) operands.
 pub fn join_steps(graph: &ShapedGraph, steps: &mut Vec<Step>) {
     if steps.len() < 2 {
         return;
@@ -29,7 +30,9 @@ pub fn join_steps(graph: &ShapedGraph, steps: &mut Vec<Step>) {
         writers.extend(step.programs().iter().flat_map(temporaries).map(|buffer| (buffer, position)));
     }
     let mut finder = Finder { graph, steps, readers, writers };
+    finder.join_fans();
     finder.join_pairs();
+    finder.join_folds();
     finder.join_computed();
     steps.retain(|step| !matches!(step, Step::Program(program) if program.stores.is_empty()));
 }
@@ -76,7 +79,7 @@ impl Finder<'_> {
     }
 }
 
-fn only_stores(program: &Program, is_kept: impl Fn(&Store) -> bool) -> Program {
+pub fn only_stores(program: &Program, is_kept: impl Fn(&Store) -> bool) -> Program {
     let stores = program.stores.iter().filter(|store| is_kept(store)).cloned().collect();
     Program { stores, ..program.clone() }.pruned()
 }

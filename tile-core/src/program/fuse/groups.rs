@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::shaped::{Shape, oriented};
-use crate::graph::NodeId;
+use crate::graph::{Axis, NodeId};
 
 /// A place in a group. The members of a group need not all be the same way round.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +38,21 @@ impl Ties {
     }
 }
 
+/// What a group's program is for. Only groups of one kind merge.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Kind {
+    /// Anything but what follows.
+    Plain,
+    /// Reductions along this batch axis, which its frame lacks, and element-wise code.
+    Folding(Axis),
+    /// Lookups, and element-wise code.
+    Lookups,
+    /// This node alone.
+    Alone(NodeId),
+}
+
 struct Group {
+    kind: Kind,
     merged_into: Option<Home>,
     members: usize,
     frame: Shape,
@@ -52,8 +66,8 @@ struct Group {
 pub struct Groups(Vec<Group>);
 
 impl Groups {
-    pub fn found(&mut self, frame: Shape) -> Home {
-        self.0.push(Group { merged_into: None, members: 1, frame, flipped: None, ties: Ties::default() });
+    pub fn found(&mut self, frame: Shape, kind: Kind) -> Home {
+        self.0.push(Group { kind, merged_into: None, members: 1, frame, flipped: None, ties: Ties::default() });
         Home { group: self.0.len() - 1, flipped: false }
     }
 
@@ -86,6 +100,10 @@ impl Groups {
         self.0[home.group].flipped = Some(home.flipped);
     }
 
+    pub fn kind(&self, home: Home) -> &Kind {
+        &self.0[self.root(home.group)].kind
+    }
+
     pub fn ties(&self, home: Home) -> &Ties {
         &self.0[self.root(home.group)].ties
     }
@@ -100,7 +118,11 @@ impl Groups {
         let (a, b) = (self.find(a), self.find(b));
         let agree = self.flipped(a).zip(self.flipped(b)).is_none_or(|(a, b)| a == b);
         let tiled_alike = self.ties(a).row_groups.zip(self.ties(b).row_groups).is_none_or(|(a, b)| a == b);
-        if a.group == b.group { a == b } else { agree && tiled_alike && self.frame(a) == self.frame(b) }
+        if a.group == b.group {
+            a == b
+        } else {
+            agree && tiled_alike && self.kind(a) == self.kind(b) && self.frame(a) == self.frame(b)
+        }
     }
 
     /// Merges two groups that [`align`](Self::align).

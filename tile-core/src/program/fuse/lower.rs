@@ -6,9 +6,12 @@ use super::memory::{Memories, View, broadcast, domain};
 use super::partition::{Part, Partition, User};
 use super::shaped::{ShapedGraph, oriented};
 use crate::element::{ElementType, Number};
-use crate::graph::{Axis, Factors, NodeId, Op, split};
+use crate::graph::{Axis, Factors, NodeId, Op, Over, Run, split};
 use crate::program::builder::Builder;
-use crate::program::{Access, Accumulator, Product, Program, Reduce, RowIndex, Source, Step, Store, ValueId, ValueOp};
+use crate::program::{
+    Access, Accumulator, Lookup, LookupKind, Product, Program, Reduce, RowIndex, Source, Step, Store, Top, ValueId,
+    ValueOp,
+};
 use crate::scalar::ScalarOp;
 
 /// A node at some coordinates. As an error, one that has to be lowered first, which is how recursion is avoided.
@@ -27,7 +30,12 @@ struct Lowering<'a> {
 
 /// The program, or else an [`Op::GroupIndex`] that has to be stored before it.
 pub fn lower(graph: &ShapedGraph, partition: &Partition, memories: &Memories, part: &Part) -> Result<Program, NodeId> {
-    let (domain, points) = domain(graph, &part.frame);
+    let (mut domain, mut points) = domain(graph, &part.frame);
+    // The axis that is folded becomes the rows, and the frame's rows one more batch dimension.
+    if let Some(axis) = &part.folded {
+        points[domain.batch.len()].iter_mut().for_each(|row| row.source = Source::Batch(domain.batch.len()));
+        domain.batch.push(std::mem::replace(&mut domain.rows, graph.axes.position(axis)));
+    }
     let (builder, lowered) = Default::default();
     let mut lowering = Lowering { graph, partition, memories, part, points, builder, lowered, unstored: None };
     lowering.builder.groups = part.row_groups.map(|index| memories.groups(graph, partition, index));
@@ -61,23 +69,42 @@ impl Lowering<'_> {
         broadcast(&oriented(&self.points, flipped), &oriented(&self.part.frame, flipped), shape)
     }
 
+    /// The view at which the member `id` is stored.
+    fn stored_view(&self, id: NodeId, shape: &[Axis], flipped: bool) -> View {
+        let mut view = self.member_view(shape, flipped);
+        if matches!(self.graph.op(id), Op::Top(_) | Op::TopPositions(_)) && self.partition.flipped[id.0].is_some() {
+            view[shape.len() - 1] = Some(Source::Rank.into());
+        }
+        view
+    }
+
     fn store(&mut self, root: User, flipped: bool) -> Result<Store, Wanted> {
         match root {
             User::Node(id) => {
-                let view = self.member_view(self.graph.shape(id), flipped);
+                let view = self.stored_view(id, self.graph.shape(id), flipped);
                 Ok(Store { access: self.memories.temporaries[&id].at(&view), value: self.operand(root, id, view)? })
             }
             User::Store(position) => {
                 let store = &self.graph.graph.stores[position];
                 let shape = self.graph.stored_shape(store);
-                let mut view = self.member_view(&shape, flipped);
-                let value = self.broadcast_operand(root, store.value, &view, &shape)?;
+                let mut view = match self.partition.cuts.contains(&(root, store.value)) {
+                    true => self.member_view(&shape, flipped),
+                    false => self.stored_view(store.value, &shape, flipped),
+                };
+                let mut value = self.broadcast_operand(root, store.value, &view, &shape)?;
                 if let Some(positions) = store.scatter {
                     let position = self.broadcast_operand(root, positions, &view, &shape)?;
                     view[shape.len() - 2] = Some(Source::Value(position).into());
                 }
                 let view = oriented(&view, self.graph.graph.writes_column_to_vector(store));
-                Ok(Store { access: self.memories.outputs[&store.parameter].at(&view), value })
+                let access = self.memories.outputs[&store.parameter].at(&view);
+                if store.accumulates {
+                    let (old, element) = (self.builder.load(access.clone()), self.builder.value(value).element);
+                    let old = self.builder.map(ScalarOp::Cast, element, &[old]);
+                    let sum = self.builder.map(ScalarOp::Add, element, &[old, value]);
+                    value = self.builder.map(ScalarOp::Cast, access.element, &[sum]);
+                }
+                Ok(Store { access, value })
             }
         }
     }
@@ -129,6 +156,10 @@ impl Lowering<'_> {
             },
             Op::RowIndex => row.clone().map_or(ValueOp::Constant(zero), ValueOp::Coordinate),
             Op::ColumnIndex => column.clone().map_or(ValueOp::Constant(zero), ValueOp::Coordinate),
+            Op::BatchIndex(place) => {
+                let position = view.iter().rev().nth(place + 2).cloned().flatten();
+                position.map_or(ValueOp::Constant(zero), ValueOp::Coordinate)
+            }
             Op::Map(op, ref operands) => {
                 let operands = operands.iter().map(|&operand| self.broadcast_operand(user, operand, view, shape));
                 let operands: Vec<ValueId> = operands.collect::<Result<_, _>>()?;
@@ -142,7 +173,9 @@ impl Lowering<'_> {
                 }
             }
             Op::Transpose(tile) => return self.operand(user, tile, oriented(view, true)),
-            Op::Product(factors) if graph.is_empty_product(factors) => ValueOp::Constant(zero),
+            Op::Top(_) if graph.takes_nothing(id) => ValueOp::Constant(Number::lowest(element)),
+            Op::Cutoff(_) if graph.takes_nothing(id) => ValueOp::Constant(Number::from_i64(element, -1)),
+            _ if graph.takes_nothing(id) => ValueOp::Constant(zero),
             Op::Product(factors) => return self.product(id, factors, view),
             Op::GroupIndex(ends, _) if graph.is_empty(ends) => ValueOp::Constant(Number::from_i64(element, -1)),
             Op::GroupIndex(..)
@@ -184,6 +217,47 @@ impl Lowering<'_> {
                     partial: false,
                 })
             }
+            Op::ReduceBatch(kind, _, tile) if graph.is_empty(tile) => ValueOp::Constant(kind.identity(element)),
+            Op::ReduceBatch(kind, place, tile) => {
+                let (mut own, rank) = (view.clone(), graph.shape(tile).len());
+                own.splice(..0, vec![None; rank - view.len()]);
+                if graph.folded_axis(place, tile).is_none() {
+                    return self.operand(user, tile, own);
+                }
+                own[rank - 3 - place] = Some(Source::Row.into());
+                let terms = self.operand(user, tile, own)?;
+                return Ok(self.builder.reduce(kind, Over::Rows, terms));
+            }
+            Op::CumSum(tile) => ValueOp::Scan(self.operand(user, tile, view.clone())?, Over::Columns),
+            Op::Top(tile) => {
+                let input = self.operand(user, tile, self.member_view(graph.shape(tile), flipped))?;
+                ValueOp::Top(Top { input, labels: None, over: Over::Columns, count: graph.extent(split(shape).2) })
+            }
+            Op::TopPositions(top) if graph.takes_nothing(top) => ValueOp::Constant(Number::from_i64(element, -1)),
+            Op::TopPositions(top) => ValueOp::TopPositions(self.operand(user, top, view.clone())?),
+            Op::Cutoff(operands) => {
+                let (points, frame) = (self.points.clone(), &self.part.frame);
+                let [keys, weights, target] =
+                    operands.map(|operand| self.broadcast_operand(user, operand, &points, frame));
+                ValueOp::Cutoff([keys?, weights?, target?])
+            }
+            Op::Sorted(entries, _) => ValueOp::Sorted(self.operand(user, entries, view.clone())?),
+            Op::CountBelow(sorted, limits) => {
+                let kind = LookupKind::CountBelow(self.broadcast_operand(user, limits, view, shape)?);
+                let length = ValueOp::Extent(graph.axes.position(split(graph.shape(sorted)).2));
+                let bounds = [ValueOp::Constant(zero), length].map(|bound| self.builder.push(bound, element));
+                let elements = self.looked_up(id, view, sorted, vec![row.clone(), Some(Source::Depth.into())]);
+                ValueOp::Lookup(Box::new(Lookup { elements, bounds, kind }))
+            }
+            Op::RunSum(Run { tile, order, bounds }) => {
+                let [start, end] = bounds.map(|bound| self.broadcast_operand(user, bound, view, shape));
+                let place = Some(Source::Depth.into());
+                let kind =
+                    LookupKind::Sum(order.map(|order| self.looked_up(id, view, order, vec![None, place.clone()])));
+                let elements = self.looked_up(id, view, tile, vec![place, column.clone()]);
+                ValueOp::Lookup(Box::new(Lookup { elements, bounds: [start?, end?], kind }))
+            }
+            Op::SortOrder(_) | Op::KeyEnds(_) | Op::ScatterSum(..) => unreachable!("the graph was expanded"),
             Op::CheckedIndex(index, ref axis, parameter) => {
                 let index = self.broadcast_operand(user, index, view, shape)?;
                 ValueOp::CheckedIndex { index, extent: graph.axes.position(axis), parameter }
@@ -207,8 +281,13 @@ impl Lowering<'_> {
         Ok(self.builder.push(op, element))
     }
 
+    /// The address of an operand that the node `id` goes through in memory.
+    fn looked_up(&self, id: NodeId, view: &View, operand: NodeId, plane: View) -> Access {
+        self.address(User::Node(id), operand, &self.with_plane(id, view, operand, plane))
+    }
+
     fn product(&mut self, id: NodeId, factors: Factors, view: &View) -> Result<ValueId, Wanted> {
-        let (graph, user, Factors { operands, scales, groups, mode }) = (self.graph, User::Node(id), factors);
+        let (graph, user, Factors { operands, scales, groups, range, mode }) = (self.graph, User::Node(id), factors);
         let ((_, row, column), along) = (split(view), Some(Source::Depth.into()));
         let planes = [vec![row.clone(), along.clone()], vec![along, column.clone()]];
         let is_grouped = |side| side == 1 && groups.is_some();
@@ -223,7 +302,7 @@ impl Lowering<'_> {
         };
         let address = |side, tile| self.address(user, tile, &view_of(self, side, tile, Source::Group));
 
-        let gathered = graph.gathered_operand(operands[0]);
+        let gathered = graph.gathered_operand(factors);
         let left = match gathered {
             Some((tile, ..)) => {
                 let plane = vec![Some(Source::Row.into()), Some(Source::Depth.into())];
@@ -242,6 +321,9 @@ impl Lowering<'_> {
                 positions: self.address(user, index, &broadcast(view, graph.shape(id), graph.shape(index))),
                 extent: graph.axes.position(split(graph.shape(tile)).1),
                 parameter,
+            }),
+            range: range.map(|bounds| {
+                bounds.map(|at| self.address(user, at, &broadcast(view, graph.shape(id), graph.shape(at))))
             }),
             formulas: [None, None],
         };

@@ -10,7 +10,9 @@
 
 mod class;
 mod computed;
+mod fans;
 mod finder;
+mod folds;
 mod groups;
 mod lower;
 mod memory;
@@ -20,6 +22,8 @@ mod partition;
 mod shaped;
 
 pub use computed::Computed;
+pub use fans::Fan;
+pub use folds::Fold;
 pub use outline::Stage;
 pub use pairs::Pair;
 
@@ -45,6 +49,7 @@ pub fn fuse(graph: &Graph, problem: &Problem) -> Result<(Vec<Program>, Workspace
 
 /// Fuses one graph for any number of calls.
 pub(crate) struct Fuser {
+    expanded: Option<Graph>,
     axes: Axes,
     outlines: Memo<ShapeClass, Outline>,
 }
@@ -52,11 +57,13 @@ pub(crate) struct Fuser {
 impl Fuser {
     pub fn new(graph: &Graph) -> Result<Self, PlanError> {
         graph.check()?;
-        Ok(Self { axes: Axes::of(graph), outlines: Memo::default() })
+        let expanded = graph.expanded();
+        Ok(Self { axes: Axes::of(expanded.as_ref().unwrap_or(graph)), expanded, outlines: Memo::default() })
     }
 
     /// What [`fuse()`] gives, for the graph that this was made for, but with the programs that could share a launch together.
     pub fn fuse(&self, graph: &Graph, problem: &Problem) -> Result<(Vec<Stage>, Workspace), PlanError> {
+        let graph = self.expanded.as_ref().unwrap_or(graph);
         let extents = self.axes.extents(graph, problem)?;
         let fused = |snapshots| {
             let class = ShapeClass { snapshots, ..self.axes.class(&extents, problem) };
@@ -101,7 +108,8 @@ fn overwritten_too_soon(graph: &Graph, stages: &[Stage]) -> Vec<usize> {
             // A product's tile has threads for the rows or columns past an axis of one, and they would load it too.
             let fills =
                 |span| span == Span::FULL || (program.accumulators.is_empty() && program.domain.is_filled_by(span));
-            let own = store.access.is_strided() && fills(store.access.span(&[]));
+            let accumulates = graph.stores.iter().any(|store| store.parameter == parameter && store.accumulates);
+            let own = accumulates || store.access.is_strided() && fills(store.access.span(&[]));
             let races = loads.get(&buffer).into_iter().flatten().any(|&load| !(own && *load == store.access));
             if races || read_later.contains(&buffer) {
                 parameters.push(parameter);

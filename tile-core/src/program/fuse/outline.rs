@@ -4,6 +4,8 @@
 //! of an axis of its buffer, counted from the last.
 
 use super::computed::Computed;
+use super::fans::Fan;
+use super::folds::Fold;
 use super::pairs::Pair;
 use crate::PlanError;
 use crate::element::ElementType;
@@ -27,6 +29,9 @@ pub struct Temporary {
 pub enum Step {
     Program(Program),
     Pair(Box<Pair>),
+    Fan(Box<Fan>),
+    /// A product and the program that adds it up along a batch dimension.
+    Folded(Box<([Program; 2], Fold)>),
     Computed(Computed),
     /// Stores the group of each row, in the temporary after those that the outline lists and that earlier steps made.
     GroupIndex {
@@ -41,6 +46,7 @@ pub enum Stage {
     Program(Program),
     /// Its programs are not yet [reshaped](Program::reshaped), so that they still have the same batch and rows.
     Pair(Box<Pair>),
+    Fan(Box<Fan>),
     /// Nor are these, since formulas may keep a product's dimensions from merging.
     Computed(Computed),
 }
@@ -50,6 +56,8 @@ impl Step {
         match self {
             Self::Program(program) => std::slice::from_ref(program),
             Self::Pair(pair) => &pair.apart,
+            Self::Fan(fan) => &fan.apart,
+            Self::Folded(folded) => &folded.0,
             Self::Computed(computed) => &computed.programs,
             Self::GroupIndex { .. } => &[],
         }
@@ -62,6 +70,7 @@ impl Stage {
         match self {
             Self::Program(program) => vec![program],
             Self::Pair(pair) => pair.apart.into_iter().map(Program::reshaped).collect(),
+            Self::Fan(fan) => fan.apart.into_iter().map(Program::reshaped).collect(),
             Self::Computed(computed) => computed.apart(),
         }
     }
@@ -70,6 +79,7 @@ impl Stage {
         match self {
             Self::Program(program) => std::slice::from_ref(program),
             Self::Pair(pair) => &pair.apart,
+            Self::Fan(fan) => &fan.apart,
             Self::Computed(computed) => &computed.programs,
         }
     }
@@ -109,10 +119,21 @@ impl Outline {
         for step in &self.steps {
             match step {
                 Step::Program(program) => {
-                    let programs = sizing.program(program).reshaped().with_groups_apart(&mut workspace)?;
+                    let program = sizing.program(program);
+                    let programs = match program.sorted_in_passes(&mut workspace)? {
+                        Some(passes) => passes,
+                        None => program.reshaped().with_groups_apart(&mut workspace)?,
+                    };
                     stages.extend(programs.into_iter().map(Stage::Program));
                 }
                 Step::Pair(pair) => stages.push(Stage::Pair(Box::new(sizing.pair(pair)))),
+                Step::Fan(fan) => stages.push(Stage::Fan(Box::new(sizing.fan(fan)))),
+                Step::Folded(folded) => {
+                    let (product, fold) = (sizing.program(&folded.0[0]), sizing.fold(&folded.1));
+                    let joined = fold.along_depth(&product).inspect(|_| workspace.release(&[fold.temporary]));
+                    let programs = joined.map_or_else(|| vec![product, fold.apart], |joined| vec![joined]);
+                    stages.extend(programs.into_iter().map(Program::reshaped).map(Stage::Program));
+                }
                 Step::Computed(computed) => {
                     stages.push(Stage::Computed(computed.with_programs(|program| sizing.program(program))));
                 }
@@ -134,6 +155,16 @@ impl Sizing<'_> {
         let chain = outline.chain.as_ref().map(|chain| chain.with_programs(|program| self.program(program)));
         let apart = outline.apart.iter().map(|program| self.program(program)).collect();
         Pair { apart, chain, private: outline.private.clone() }
+    }
+
+    fn fan(&self, Fan { apart, branches, links }: &Fan) -> Fan {
+        let branch = |(pair, fold): &(Pair, Option<Fold>)| (self.pair(pair), fold.as_ref().map(|fold| self.fold(fold)));
+        let apart = apart.iter().map(|program| self.program(program)).collect();
+        Fan { apart, branches: branches.iter().map(branch).collect(), links: links.clone() }
+    }
+
+    fn fold(&self, outline: &Fold) -> Fold {
+        outline.with_programs(|program| self.program(program))
     }
 
     fn program(&self, outline: &Program) -> Program {

@@ -21,70 +21,86 @@ impl Finder<'_> {
     /// Replaces such programs by pairs. Where one could be in two, the pair that looks more like attention wins, since
     /// scores are mostly far larger than what comes before and after them.
     pub fn join_pairs(&mut self) {
-        if self.steps.iter().any(|step| matches!(step, Step::GroupIndex { .. })) {
-            return;
-        }
         let (program, mut candidates) = (|position: usize| &self.steps[position].programs()[0], Vec::new());
-        for last in (0..self.steps.len()).filter(|&last| has_one_product(program(last))) {
+        let is_consumer = |&last: &usize| matches!(&self.steps[last], Step::Program(own) if has_plain_products(own, 1));
+        for last in (0..self.steps.len()).filter(is_consumer) {
             for operand in program(last).operands().filter(|operand| self.readers[&operand.buffer] == 1) {
                 candidates.extend(self.writers.get(&operand.buffer).map(|&first| (first, last, operand.buffer)));
             }
         }
-        let likeness = |producer: &Program| {
-            let is_batched = producer.operands().all(|operand| operand.terms.len() > 2);
-            [producer.reductions().next().is_some(), producer.coordinate_values().next().is_some(), is_batched]
-        };
-        // A pair would write the weights of a quantised MLP out, which costs more than any chain of them saves.
-        let decodes = |position: usize| {
-            let formulas = (0..2).flat_map(|side| self.formulas(program(position), position, side));
-            formulas.flatten().any(|formula| formula.expands())
-        };
-        candidates
-            .retain(|&(first, last, _)| likeness(program(first)) != [false; 3] || !decodes(first) && !decodes(last));
+        candidates.retain(|&(first, last, _)| self.may_pair(first, last));
         candidates.sort_by_cached_key(|&(first, ..)| Reverse(likeness(program(first))));
         for (first, last, link) in candidates {
             self.join(first, last, link);
         }
     }
 
+    /// Whether two steps may be a pair, which then computes no operand.
+    pub fn may_pair(&self, first: usize, last: usize) -> bool {
+        let [Step::Program(producer), Step::Program(consumer)] = [&self.steps[first], &self.steps[last]] else {
+            return false;
+        };
+        // A pair would write the weights of a quantised MLP out, which costs more than any chain of them saves.
+        let decodes = |program: &Program, position: usize| {
+            (0..2).flat_map(|side| self.formulas(program, position, side)).flatten().any(|formula| formula.expands())
+        };
+        // Two products of one input are a gated MLP's, which is mostly too wide for a chain and has a norm to compute.
+        let is_gated = producer.operands().enumerate().any(|(at, a)| producer.operands().take(at).any(|b| a == b));
+        self.steps.iter().all(|step| !matches!(step, Step::GroupIndex { .. }))
+            && (likeness(producer) != [false; 3] || !is_gated && !decodes(producer, first) && !decodes(consumer, last))
+    }
+
+    /// The pair of two programs, of which the first stores `link`. That is taken to have no other reader.
+    pub fn pair(&self, producer: &Program, consumer: &Program, link: Buffer) -> Option<Pair> {
+        let [producer, consumer] = oriented(producer, consumer, link)?;
+        let reads = |buffer: Buffer| {
+            consumer.main_loop_inputs().chain(consumer.loads()).filter(|access| access.buffer == buffer).count()
+        };
+        let is_private = |buffer: &Buffer| *buffer == link || self.readers.get(buffer) == Some(&reads(*buffer));
+        let private: Vec<_> = temporaries(&producer).filter(is_private).collect();
+        let chain =
+            Chain::new(&producer, &consumer, &private, self.may_reorder()).filter(|chain| !races(chain, &producer));
+        Some(Pair { apart: vec![producer, consumer], chain, private })
+    }
+
     fn join(&mut self, first: usize, last: usize, link: Buffer) -> Option<()> {
         let [Step::Program(producer), Step::Program(consumer)] = [&self.steps[first], &self.steps[last]] else {
             return None;
         };
-        let [producer, consumer] =
-            oriented(producer, consumer, link).filter(|[producer, _]| self.can_wait(producer, first, last))?;
-        let reads = |buffer: Buffer| {
-            consumer.main_loop_inputs().chain(consumer.loads()).filter(|access| access.buffer == buffer).count()
-        };
-        let is_private = |buffer: &Buffer| self.readers.get(buffer) == Some(&reads(*buffer));
-        let mut private: Vec<_> = temporaries(&producer).filter(is_private).collect();
-
-        let mut chain =
-            Chain::new(&producer, &consumer, &private, self.may_reorder()).filter(|chain| !races(chain, &producer));
+        let Pair { apart: both, mut chain, mut private } =
+            self.pair(producer, consumer, link).filter(|_| self.can_wait(producer, first, last))?;
         self.take(first, |_| true);
         let mut apart = Vec::new();
-        if let Some(chain) = &mut chain {
+        if let Some(chain) = chain.as_mut().filter(|chain| chain.parts() == [1, 1]) {
             for operand in 0..2 {
                 let buffer = chain.operands()[operand].buffer;
-                let copy = self.lone_copy(buffer, 1, last, &[&producer, &consumer]);
+                let copy = self.lone_copy(buffer, 1, last, &[&both[0], &both[1]]);
                 if copy.and_then(|copy| chain.absorb(operand, &copy)).is_some() {
                     apart.extend(self.take_writers(&[buffer]));
                     private.push(buffer);
                 }
             }
-            let (domain, extents) = (&consumer.domain, &self.graph.class.extents);
+            let (domain, extents) = (&both[1].domain, &self.graph.class.extents);
             let shared = (0..domain.batch.len()).rfind(|&at| extents[domain.batch[at]] > 1 && chain.shares_keys(at));
             shared.filter(|_| extents[domain.rows] == 1).inspect(|&dimension| chain.make_rows_of(dimension));
         }
-        apart.extend([producer, consumer]);
+        apart.extend(both);
         self.steps[last] = Step::Pair(Box::new(Pair { apart, chain, private }));
         Some(())
     }
 }
 
-fn has_one_product(program: &Program) -> bool {
+/// The ways in which a program looks like attention's scores, the most telling first.
+fn likeness(producer: &Program) -> [bool; 3] {
+    let is_batched = producer.operands().all(|operand| operand.terms.len() > 2);
+    [producer.reductions().next().is_some(), producer.coordinate_values().next().is_some(), is_batched]
+}
+
+/// Whether it has from one to `most` products, each with an accumulator to itself.
+fn has_plain_products(program: &Program, most: usize) -> bool {
     let is_plain = program.groups.is_none() && program.products().all(|product| product.is_plain());
-    program.products().count() == 1 && is_plain
+    let count = program.products().count();
+    (1..=most).contains(&count) && count == program.accumulators.len() && is_plain
 }
 
 /// Whether some block of the launch could read what another has already written.
@@ -95,7 +111,7 @@ fn races(chain: &Chain, producer: &Program) -> bool {
 
 /// Both programs the way round in which `link` is the left operand, if they then have the same batch and rows.
 fn oriented(producer: &Program, consumer: &Program, link: Buffer) -> Option<[Program; 2]> {
-    if !has_one_product(producer) || !has_one_product(consumer) {
+    if !has_plain_products(producer, Chain::MAX_PARTS) || !has_plain_products(consumer, 1) {
         return None;
     }
     let left = |program: &Program| program.accumulators[0].products[0].left.clone();

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::groups::{Groups, Home, Ties};
+use super::groups::{Groups, Home, Kind, Ties};
 use super::shaped::{Shape, ShapedGraph};
-use crate::graph::{Axis, Factors, NodeId, Op, Over, split};
+use crate::graph::{Axis, Factors, NodeId, Op, Over, Run, split};
 use crate::scalar::Reduction;
 
 /// Each gather, swap or repeat can double the coordinates at which a free node is lowered, so their nesting is bounded.
@@ -25,6 +25,10 @@ const REDUCED_AGAIN: &str = "the result of a reduction is reduced or swapped";
 const COLUMN_BROADCAST: &str = "a column reduction is broadcast back over its columns";
 const OTHER_WAY_ROUND: &str = "a tile is worked on both along its rows and along its columns";
 const OTHER_DOMAIN: &str = "results of different shapes or orientations are combined";
+const OWN_LAUNCH: &str = "the result of a top, a cutoff or a sort is written by its own launch";
+const SEARCHED: &str =
+    "a cutoff, a sort or a summing scatter goes through its operands in memory, and this one is computed";
+const ACROSS_BATCH: &str = "the result of a product or reduction is reduced along a batch axis";
 const NEEDED_LATER: &str = "a value is combined with one that a later launch computes from it";
 
 /// Something that reads nodes, and that a program may end in.
@@ -38,6 +42,8 @@ pub enum User {
 /// What one program computes.
 pub struct Part {
     pub frame: Shape,
+    /// The batch axis that it reduces along, if any.
+    pub folded: Option<Axis>,
     /// The stores, and the nodes that go to temporaries, each with whether its rows are the program's columns.
     pub roots: Vec<(User, bool)>,
     pub pins: Vec<usize>,
@@ -78,6 +84,12 @@ struct Demand {
     upright: bool,
     /// The user founds a group if none of its operands has one.
     anchors: bool,
+    /// The user stores to scattered rows.
+    scatters: bool,
+}
+
+impl Demand {
+    const ALONG_ROWS: Self = Self { whole: true, upright: true, anchors: true, scatters: false };
 }
 
 struct Partitioner<'a> {
@@ -102,7 +114,7 @@ impl Partition {
             .flat_map(|(_, store)| store.scatter.into_iter().chain([store.value]))
             .for_each(|id| live[id.0] = true);
         for id in (0..live.len()).rev().map(NodeId) {
-            if live[id.0] && !matches!(*graph.op(id), Op::Product(factors) if graph.is_empty_product(factors)) {
+            if live[id.0] && !graph.takes_nothing(id) {
                 graph.op(id).operands().into_iter().for_each(|operand| live[operand.0] = !graph.is_empty(operand));
             }
         }
@@ -121,9 +133,15 @@ impl Partition {
             if let Some(positions) = store.scatter {
                 partitioner.take_free(user, positions, COMPUTED_POSITIONS, &mut placement);
             }
-            let demand = Demand { anchors: true, ..Demand::default() };
-            let placement = partitioner.join(user, &graph.stored_shape(store), &[store.value], demand, placement);
-            partitioner.roots.extend(placement.home.map(|home| (user, home)));
+            let (shape, scatters) = (graph.stored_shape(store), store.scatter.is_some());
+            let home = match partitioner.placements[store.value.0].home {
+                home if graph.is_only_stored(store.value) && !scatters && *graph.shape(store.value) == shape => home,
+                _ => {
+                    let demand = Demand { anchors: true, scatters, ..Demand::default() };
+                    partitioner.join(user, &shape, &[store.value], demand, placement).home
+                }
+            };
+            partitioner.roots.extend(home.map(|home| (user, home)));
         }
         partitioner.finish()
     }
@@ -161,24 +179,40 @@ impl Partitioner<'_> {
                 let home = inner.home.map(|home| home.flip(true));
                 return Placement { home, ties: placement.ties, ..inner };
             }
-            Op::Product(factors) if graph.is_empty_product(factors) => {}
+            _ if graph.takes_nothing(id) => {}
             Op::Product(factors) => return self.place_product(id, factors, placement),
             Op::GroupIndex(ends, _) if !graph.is_empty(ends) => {
                 self.take_loaded(user, ends, COMPUTED_ENDS, &mut placement)
             }
             Op::Reduce(kind, over, input, _) if !graph.is_empty(input) && !graph.reduces_one(over, input) => {
                 let upright = kind == Reduction::Pick || matches!(over, Over::Groups(_));
-                let demand = Demand { whole: true, upright, anchors: true };
+                let demand = Demand { whole: true, upright, anchors: true, scatters: false };
                 return self.join(user, &graph.reduced_shape(id, over, input), &operands, demand, placement);
             }
             Op::SwapColumns(tile, _) if self.placements[tile.0].home.is_some() => {
-                return self.join(
-                    user,
-                    shape,
-                    &operands,
-                    Demand { whole: true, upright: true, anchors: false },
-                    placement,
-                );
+                return self.join(user, shape, &operands, Demand { anchors: false, ..Demand::ALONG_ROWS }, placement);
+            }
+            Op::CumSum(tile) | Op::Top(tile) => {
+                return self.join(user, graph.shape(tile), &operands, Demand::ALONG_ROWS, placement);
+            }
+            Op::TopPositions(top) => return self.placements[top.0].clone(),
+            Op::ReduceBatch(_, place, tile) if let Some(axis) = graph.folded_axis(place, tile) => {
+                self.take_free(user, tile, ACROSS_BATCH, &mut placement);
+                return self.found(shape, Kind::Folding(axis.clone()), &placement);
+            }
+            Op::Cutoff([row, ..]) | Op::Sorted(row, _) => {
+                operands.iter().for_each(|&operand| self.take_loaded(user, operand, SEARCHED, &mut placement));
+                return self.found(graph.shape(row), Kind::Alone(id), &placement);
+            }
+            Op::CountBelow(sorted, limits) => {
+                self.cut(user, sorted, OWN_LAUNCH, &mut placement);
+                self.take_free(user, limits, OWN_LAUNCH, &mut placement);
+                return self.found(shape, Kind::Lookups, &placement);
+            }
+            Op::RunSum(Run { tile, order, bounds }) => {
+                [tile].into_iter().chain(order).for_each(|id| self.take_loaded(user, id, SEARCHED, &mut placement));
+                bounds.into_iter().for_each(|bound| self.take_free(user, bound, OWN_LAUNCH, &mut placement));
+                return self.found(shape, Kind::Lookups, &placement);
             }
             Op::Gather(tile, positions) => {
                 // An inner gather or pick would check positions in the rows that this one leaves out.
@@ -198,7 +232,7 @@ impl Partitioner<'_> {
 
     fn place_product(&mut self, id: NodeId, factors: Factors, mut placement: Placement) -> Placement {
         let (graph, user) = (self.graph, User::Node(id));
-        let gathers = graph.gathered_operand(factors.operands[0]).is_some();
+        let gathers = graph.gathered_operand(factors).is_some();
         for (side, (operand, scales)) in factors.operands.into_iter().zip(factors.scales).enumerate() {
             match &self.placements[operand.0] {
                 _ if gathers && side == 0 => self.take_free(user, operand, GATHERED_OPERAND, &mut placement),
@@ -207,7 +241,7 @@ impl Partitioner<'_> {
                 }
                 Placement { home: Some(_), .. } => self.cut(user, operand, CHAINED_PRODUCT, &mut placement),
                 Placement { gathered: true, .. } => self.cut(user, operand, GATHERED_OPERAND, &mut placement),
-                _ if graph.is_sparse(operand) => {}
+                _ if graph.is_sparse(operand) && factors.range.is_none() => {}
                 _ => self.take_loaded(user, operand, COMPUTED_OPERAND, &mut placement),
             }
             match scales {
@@ -222,12 +256,25 @@ impl Partitioner<'_> {
                 None => {}
             }
         }
+        factors
+            .range
+            .into_iter()
+            .flatten()
+            .for_each(|bound| self.take_loaded(user, bound, COMPUTED_ENDS, &mut placement));
         if let Some(index) = factors.groups {
             self.take_free(user, index, COMPUTED_ENDS, &mut placement);
         }
         placement.ties.row_groups = Some(factors.groups);
-        let demand = Demand { whole: true, upright: gathers || factors.groups.is_some(), anchors: true };
+        let demand = Demand { upright: gathers || factors.groups.is_some(), ..Demand::ALONG_ROWS };
         self.join(user, graph.shape(id), &[], demand, placement)
+    }
+
+    /// Founds an upright group, for a user whose operands are all free or cut.
+    fn found(&mut self, frame: &Shape, kind: Kind, placement: &Placement) -> Placement {
+        let home = self.groups.found(frame.clone(), kind);
+        self.groups.keep_upright(home);
+        self.groups.tie(home, &placement.ties);
+        Placement { home: Some(home), ..Placement::default() }
     }
 
     /// Takes an operand that must be in memory, through a temporary unless it is a dense parameter.
@@ -280,7 +327,7 @@ impl Partitioner<'_> {
         let (node, _) = self.graph.graph.untransposed(operand);
         let producer = *self.producers.entry(node).or_insert_with(|| {
             let Placement { home, ties, .. } = &self.placements[node.0];
-            let home = home.unwrap_or_else(|| self.groups.found(self.graph.shape(node).clone()));
+            let home = home.unwrap_or_else(|| self.groups.found(self.graph.shape(node).clone(), Kind::Plain));
             self.groups.tie(home, ties);
             self.roots.push((User::Node(node), home));
             self.result.temporaries.insert(node, reason);
@@ -297,9 +344,16 @@ impl Partitioner<'_> {
         let (_, own_rows, own_columns) = split(self.graph.shape(operand));
         let upright = demand.upright || (*own_columns == Axis::One && *columns != Axis::One);
         let flipped = self.groups.flipped(home) == Some(true);
-        if batch != frame_batch || !rows.broadcasts_to(frame_rows) || !columns.broadcasts_to(frame_columns) {
+        let is_refused = match self.groups.kind(home) {
+            Kind::Plain => false,
+            Kind::Folding(_) => demand.whole || demand.scatters,
+            _ => demand.whole,
+        };
+        if self.graph.is_only_stored(self.graph.graph.untransposed(operand).0) {
+            Err(OWN_LAUNCH)
+        } else if batch != frame_batch || !rows.broadcasts_to(frame_rows) || !columns.broadcasts_to(frame_columns) {
             Err(BROADCAST)
-        } else if demand.whole && shape != frame {
+        } else if is_refused || demand.whole && shape != frame {
             Err(REDUCED_AGAIN)
         } else if *own_rows == Axis::One && *rows != Axis::One && !flipped {
             Err(COLUMN_BROADCAST)
@@ -353,7 +407,7 @@ impl Partitioner<'_> {
         }
 
         let first = kept.first().map(|&(_, home, _)| home);
-        let Some(home) = first.or_else(|| demand.anchors.then(|| self.groups.found(shape.clone()))) else {
+        let Some(home) = first.or_else(|| demand.anchors.then(|| self.groups.found(shape.clone(), Kind::Plain))) else {
             return placement;
         };
         kept.iter().for_each(|&(_, other, _)| self.groups.merge(home, other));
@@ -403,6 +457,7 @@ impl Partitioner<'_> {
         }
         let part = |home: Home| Part {
             frame: self.groups.frame(home.flip(is_flipped(home))),
+            folded: if let Kind::Folding(axis) = self.groups.kind(home) { Some(axis.clone()) } else { None },
             roots: roots.remove(&self.groups.find(home).group).unwrap_or_default(),
             pins: self.groups.ties(home).pins.iter().copied().collect(),
             row_groups: self.groups.ties(home).row_groups.flatten(),

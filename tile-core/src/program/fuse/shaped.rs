@@ -1,7 +1,7 @@
 //! A graph together with as much of a call's sizes as decides how it is fused.
 
 use super::class::{Axes, ShapeClass};
-use crate::graph::{Axis, Factors, Graph, NodeId, Op, Over, Precisions, Role, Store, as_tile, split};
+use crate::graph::{Axis, Factors, Graph, NodeId, Op, Over, Precisions, Role, Run, Store, as_tile, split};
 use crate::scalar::Precision;
 
 /// At least rows and columns. A batch axis with an extent of 1 is `One`, and the first is never that.
@@ -62,14 +62,41 @@ impl<'a> ShapedGraph<'a> {
         factors.operands.into_iter().any(|operand| self.is_empty(operand))
     }
 
+    /// Whether a node is a constant because what it goes through is empty, so that its other operands are not needed.
+    pub fn takes_nothing(&self, id: NodeId) -> bool {
+        match *self.op(id) {
+            Op::Product(factors) => self.is_empty_product(factors),
+            Op::Top(tile) | Op::Cutoff([tile, ..]) | Op::CountBelow(tile, _) | Op::RunSum(Run { tile, .. }) => {
+                self.is_empty(tile)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a node's program can do nothing with it but store it.
+    pub fn is_only_stored(&self, id: NodeId) -> bool {
+        match *self.op(id) {
+            Op::TopPositions(top) => self.is_only_stored(top),
+            Op::Top(_) | Op::Cutoff(_) | Op::Sorted(..) | Op::CountBelow(..) => !self.takes_nothing(id),
+            _ => false,
+        }
+    }
+
+    /// The batch axis of `tile` at a place counted from the last, if a reduction along it has several terms.
+    pub fn folded_axis(&self, place: usize, tile: NodeId) -> Option<&Axis> {
+        self.shape(tile).iter().rev().nth(place + 2).filter(|&axis| *axis != Axis::One && !self.is_empty(tile))
+    }
+
     /// Whether the scales of a product's operand on this side change along K.
     pub fn changes_along_depth(&self, scales: NodeId, side: usize) -> bool {
         let (_, rows, columns) = split(self.shape(scales));
         *[columns, rows][side] != Axis::One
     }
 
-    /// For a gather that a main loop could do itself: the tensor, its unchecked positions, and the parameter to blame.
-    pub fn gathered_operand(&self, id: NodeId) -> Option<(NodeId, NodeId, usize)> {
+    /// For a left operand that a main loop could gather itself: the tensor, its unchecked positions, and the parameter to
+    /// blame.
+    pub fn gathered_operand(&self, factors: Factors) -> Option<(NodeId, NodeId, usize)> {
+        let id = factors.range.is_none().then_some(factors.operands[0])?;
         let Op::Gather(tile, positions) = *self.op(id) else { return None };
         let Op::CheckedIndex(index, _, parameter) = *self.op(positions) else { return None };
         let is_plain = |id| self.is_dense_load(id) && !self.is_empty(id);

@@ -5,6 +5,7 @@ mod idioms;
 mod indexing;
 mod inputs;
 mod operands;
+mod ordered;
 mod products;
 mod steps;
 mod wide;
@@ -132,6 +133,7 @@ impl Generator {
         match self.random.0.random_range(0..100) {
             _ if self.case.seed % 10 == 9 => self.grow_chain(),
             _ if self.case.seed % 10 == 8 => self.grow_computed(),
+            _ if matches!(self.case.seed % 20, 5 | 7 | 17) => self.grow_ordered(),
             0 => self.grow_long_rows(),
             1 | 2 => {
                 self.choose_extents(SMALL_ALIGNED, SMALL_RAGGED);
@@ -306,6 +308,6 @@ impl Generator {
 
     fn store_in(&mut self, parameter: usize, tile: NodeId, scatter: Option<NodeId>) {
         let value = self.cast(tile, self.case.graph.parameters[parameter].element);
-        self.case.graph.stores.push(Store { parameter, value, scatter });
+        self.case.graph.stores.push(Store { parameter, value, scatter, accumulates: false });
     }
 }

@@ -27,7 +27,8 @@ impl Generator {
         let product = |generator: &mut Self| {
             let mut operands = [other; 2];
             operands[side] = generator.computed(side, element, shapes[side].clone());
-            generator.multiply(Factors { operands, scales: [None; 2], groups, mode: ProductMode::Full }, &shape)
+            generator
+                .multiply(Factors { operands, scales: [None; 2], groups, range: None, mode: ProductMode::Full }, &shape)
         };
         let mut tile = product(self);
         for _ in 0..self.choose(&[0, 0, 0, 0, 1, 1, 2]) {

@@ -37,7 +37,7 @@ impl Generator {
             F8E4M3 if self.chance(0.3) => ProductMode::FastAccumulate,
             _ => ProductMode::Full,
         };
-        self.multiply(Factors { operands, scales, groups, mode }, shape)
+        self.multiply(Factors { operands, scales, groups, range: None, mode }, shape)
     }
 
     /// A step that more often takes a tensor as it lies in memory, but here takes a computed tile.
@@ -72,7 +72,10 @@ impl Generator {
                 let largest = self.reduce(Reduction::Max, over, tile, None);
                 let scales = self.map(ScalarOp::Tanh, F32, &[largest])?;
                 let operands = [self.cast(tile, F8E4M3), self.input(F8E4M3, vec![columns, other.clone()])];
-                let factors = Factors { operands, scales: [Some(scales), None], groups: None, mode: ProductMode::Full };
+                let factors = Factors {
+                    scales: [Some(scales), None],
+                    ..Factors::plain(operands[0], operands[1], ProductMode::Full)
+                };
                 self.multiply(factors, &with_plane(&shape, rows, other))
             }
             _ => {

@@ -66,7 +66,7 @@ impl Generator {
             Many::Updates => {
                 let first = self.case.graph.parameters.len();
                 let olds: Vec<NodeId> = (0..count).map(|_| self.load(Role::InOut, F32, vec![M, N])).collect();
-                let store = |n| Store { parameter: first + n, value: olds[(n + 1) % count], scatter: None };
+                let store = |n| Store::whole(first + n, olds[(n + 1) % count]);
                 self.case.graph.stores.extend((0..count).map(store));
             }
         }

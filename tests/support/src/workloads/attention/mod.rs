@@ -1,7 +1,9 @@
 //! The workloads of attention, such as `causal 4x2048x32/8x128`: batch × keys × heads / heads of keys × head size.
 //!
-//! Their tensors are token-major. A name may go on with `float16`, `queries=N`, `values=N` and `window=N`.
+//! Their tensors are token-major. A name may go on with `float16`, `queries=N`, `values=N` and `window=N`. The kinds
+//! `full_backward` and `causal_backward` give the gradients.
 
+mod backward;
 pub mod kernels;
 mod reference;
 
@@ -37,6 +39,8 @@ fn kernel<T: Float<Compute = f32>>(kind: &str) -> Option<tile_runtime::Result<&'
     Some(match kind {
         "full" | "decode" => ready_made::full_attention::kernel::<T>(),
         "causal" => ready_made::causal_attention::kernel::<T>(),
+        "full_backward" => ready_made::attention_backward::kernel::<T, false>(),
+        "causal_backward" => ready_made::attention_backward::kernel::<T, true>(),
         "window" => ready_made::window_attention::kernel::<T>(),
         "padded" => ready_made::padded_attention::kernel::<T>(),
         "packed" => ready_made::packed_attention::kernel::<T>(),
@@ -66,8 +70,9 @@ fn kernel<T: Float<Compute = f32>>(kind: &str) -> Option<tile_runtime::Result<&'
 /// The workload of a kind, given the other words of its name.
 pub(super) fn workload(name: &str, kind: &str, shape: &str, options: &[&str]) -> Result<Workload, Box<dyn Error>> {
     let kernel = if options.contains(&"float16") { kernel::<f16>(kind) } else { kernel::<bf16>(kind) };
-    let (kernel, attention) =
-        (kernel.ok_or("there is no such kind of attention")??.clone(), Attention::parse(kind, shape, options)?);
+    let (kernel, is_backward) =
+        (kernel.ok_or("there is no such kind of attention")??.clone(), kind.ends_with("_backward"));
+    let attention = Attention::parse(kind.trim_end_matches("_backward"), shape, options)?;
     let Attention { batch, queries, keys, heads, key_heads, sizes: [key_size, value_size], .. } = attention;
     let slots = attention.lengths.iter().map(|length| length.next_multiple_of(PAGE)).sum();
     let extents = [
@@ -87,7 +92,8 @@ pub(super) fn workload(name: &str, kind: &str, shape: &str, options: &[&str]) ->
     let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
     for (parameter, layout) in graph.tensors().zip(Problem::dense(graph, Target::Cpu, &extents)?.tensors) {
         let fill = attention.listed(&parameter.name).map_or(Fill::Normal { fan_in: 1, pruned: false }, Fill::Listed);
-        let strides = ["q", "k", "v", "y"].contains(&parameter.name.as_str()).then(|| token_major(&layout.shape));
+        let strides =
+            ["q", "k", "v", "y"].contains(&parameter.name.trim_start_matches('d')).then(|| token_major(&layout.shape));
         let operand = Operand { element: parameter.element, shape: layout.shape, transposed: false, strides, fill };
         if parameter.role == Role::Out { outputs.push(operand) } else { inputs.push(operand) }
     }
@@ -96,8 +102,12 @@ pub(super) fn workload(name: &str, kind: &str, shape: &str, options: &[&str]) ->
         "softcap" => vec![CAP],
         _ => Vec::new(),
     };
-    let least_work = Some(attention.least_work());
-    let reference = Arc::new(move |inputs: &[_], sample| attention.expected(inputs, sample));
+    // The backward pass has five products for the forward's two, and twice its tensors.
+    let ([flops, bytes], [more_flops, more_bytes]) =
+        (attention.least_work(), if is_backward { [2.5, 2.0] } else { [1.0; 2] });
+    let least_work = Some([flops * more_flops, bytes * more_bytes]);
+    let expected = if is_backward { Attention::gradients } else { Attention::expected };
+    let reference = Arc::new(move |inputs: &[_], sample| expected(&attention, inputs, sample));
     // The weights are rounded to 16 bits before they are summed.
     Ok(Workload {
         name: name.into(),
@@ -165,6 +175,7 @@ impl Attention {
             "table" => (0..self.batch * self.keys.div_ceil(PAGE))
                 .map(|entry| self.page(entry).map_or(-1.0, |page| page as f64))
                 .collect(),
+            "logsumexp" => (0..7).map(|n| (self.keys as f64).ln() + f64::from(n) / 4.0).collect(),
             "gates" => (0..self.keys).map(|token| token as f64 / -512.0).collect(),
             "slopes" => heads.map(|head| (-8.0 * f64::from(head + 1) / self.heads as f64).exp2()).collect(),
             "log_decays" => heads.map(|head| (-2_f64.powi(-5 - head)).ln_1p()).collect(),

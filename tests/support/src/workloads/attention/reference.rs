@@ -19,7 +19,7 @@ impl Attention {
     }
 
     /// The last run of them.
-    fn run(&self, sequence: usize, query: usize) -> Range<usize> {
+    pub(super) fn run(&self, sequence: usize, query: usize) -> Range<usize> {
         let after_own = |length: usize| (query + 1 + length).saturating_sub(self.queries);
         match self.kind.as_str() {
             "full" | "decode" | "bias" => 0..self.keys,

@@ -46,16 +46,22 @@ pub fn shared_members(
         ("ROW_LANES", schedule.layouts[0].columns.lane_mask()),
         ("SLABS", schedule.rows / SLAB_ROWS),
         ("KEYS", schedule.keys),
+        ("SCORE_PARTS", chain.parts()[0]),
+        ("SUM_PARTS", chain.parts()[1]),
         ("MATRIX_DIMENSIONS", matrix_dimensions(chain.feeder())),
         ("BATCH_RANK", chain.outer().domain.batch.len() as u32),
         ("SURVEYED_ROW_VALUES", row_values as u32),
         ("LONGEST_RUN", if promotes { Accumulator::LONGEST_RUN as u32 / schedule.keys } else { 0 }),
     ];
     numbers.iter().for_each(|(name, number)| emit!(code, "static constexpr int {name} = {number};"));
-    for (name, position) in [("PACKED", schedule.packed), ("LAZY_TOTAL", chain.lazy_total)] {
+    for (name, position) in [("PACKED", schedule.packed), ("SUMMED", chain.summed), ("LAZY_TOTAL", chain.lazy_total)] {
         emit!(code, "static constexpr int {name} = {};", position.map_or(-1, |position| position as i32));
     }
-    let flags = [("RESCALES", chain.rescales()), ("SPLITS", is_split(chain))];
+    let flags = [
+        ("RESCALES", chain.rescales()),
+        ("SPLITS", is_split(chain)),
+        ("FIRST_ROWS_SEE_MOST", schedule.first_rows_see_most),
+    ];
     flags.iter().for_each(|(name, flag)| emit!(code, "static constexpr bool {name} = {flag};"));
     let sums = chain.states.iter().enumerate().filter(|(_, state)| state.is_sum());
     let sums: String = sums.map(|(position, _)| format!("n == {position} || ")).collect();
@@ -95,19 +101,28 @@ pub fn open_operand(operand: Operand, chain: &Chain, code: &mut Code) {
     operand.lines(chain).inspect(|_| alias("Lines", LINES[operand as usize - 1], code));
 }
 
-/// Adds what threads need to copy its lines: where a batch entry starts, the lines' stride, and a token's length.
+/// Adds what threads need to copy a part's lines: where a batch entry starts, the lines' stride, and a token's length.
 pub fn define_lines(operand: Operand, k_major: bool, chain: &Chain, builder: &mut KernelBuilder, code: &mut Code) {
-    let (access, along_token) = (operand.access(chain), usize::from(operand.is_k_major_by_token()));
-    let length = move |call: &Call| operand.dimensions(&call.programs[operand.program()])[along_token].1;
-    getter("u32 length", &builder.pass_count(["value_length", "key_length"][along_token], length), code);
-    let dimensions = operand.dimensions(&chain.programs[operand.program()]);
-    emit!(
-        code,
-        "static constexpr bool HAS_WHOLE_VECTORS = {};",
-        (2 * dimensions[along_token].1).is_multiple_of(VECTOR_BYTES)
-    );
-    let (across, _) = dimensions[usize::from(!k_major)];
-    getter("i64 stride", &address::stride_along(access, across, builder), code);
-    emit!(code, "TILE_DEVICE static auto data(const Arguments& args, [[maybe_unused]] const auto& block) {{");
-    emit!(code, "return {};\n}}", address::batch_pointer(access, builder));
+    let along_token = usize::from(operand.is_k_major_by_token());
+    let (mut members, mut has_whole_vectors) = (<[String; 3]>::default(), true);
+    for (part, access) in operand.accesses(chain).enumerate() {
+        let length = move |call: &Call| operand.dimensions(&call.programs[operand.program()], part)[along_token].1;
+        let dimensions = operand.dimensions(&chain.programs[operand.program()], part);
+        has_whole_vectors &= (2 * dimensions[along_token].1).is_multiple_of(VECTOR_BYTES);
+        let name = ["value_length", ["key_length", "second_key_length"][part]][along_token];
+        let own = [
+            builder.pass_count(name, length),
+            address::stride_along(access, dimensions[usize::from(!k_major)].0, builder),
+            address::batch_pointer(access, builder),
+        ];
+        for (member, own) in members.iter_mut().zip(own) {
+            *member = if part == 0 { own } else { format!("part == {part} ? {own} : {member}") };
+        }
+    }
+    emit!(code, "static constexpr bool HAS_WHOLE_VECTORS = {has_whole_vectors};");
+    let signatures = [("u32 length", ""), ("i64 stride", ""), ("auto data", "[[maybe_unused]] const auto& block, ")];
+    for ((name, block), value) in signatures.into_iter().zip(members) {
+        let parameters = format!("[[maybe_unused]] const Arguments& args, {block}[[maybe_unused]] int part = 0");
+        emit!(code, "TILE_DEVICE static {name}({parameters}) {{ return {value}; }}");
+    }
 }

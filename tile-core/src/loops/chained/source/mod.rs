@@ -44,6 +44,9 @@ pub fn write(schedule: &Schedule, like: &Chain, promotes: bool, mut builder: Ker
     details
         .extend(chain.is_lazy().then(|| ("softmax", "lazy: the maximum moves only for a score well above it".into())));
     details.extend(schedule.packed.map(|dimension| ("shares keys", format!("along batch dimension {dimension}"))));
+    details.extend(chain.summed.map(|dimension| ("sums entries", format!("along batch dimension {dimension}"))));
+    let [scores, sums] = chain.parts();
+    details.extend((scores * sums > 1).then(|| ("parts", format!("{scores} of scores, and {sums} of sums"))));
     let body = String::from("chained_main_loop<Config>(args);");
     builder.finish(&body.into(), geometry, details)
 }

@@ -3,8 +3,9 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::emit::{Call, Code, KernelBuilder, emit};
+use crate::epilogue::{Coverage, Phases};
 use crate::loops::memory::traffic::{LINE_BYTES, spanned_elements};
-use crate::program::Access;
+use crate::program::{Access, SECTOR_BYTES, Source};
 
 /// The struct of that name in the header.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -42,6 +43,25 @@ pub fn code(inputs: &[&Access], cluster: u32, builder: &mut KernelBuilder) -> [C
         for (code, waited) in code.iter_mut().zip([false, true]) {
             emit!(code, "if (thread_index() == 0) {lookahead}.fetch({data}, {waited});");
         }
+    }
+    code
+}
+
+/// For a block that descends, the code that asks for its next tile of `inputs`. Its few threads would otherwise leave
+/// memory idle while they reduce this one.
+pub fn next_tile(phases: &Phases, inputs: &[&Access], builder: &mut KernelBuilder) -> Code {
+    let mut code = Code::default();
+    for input in inputs.iter().filter(|input| phases.coverage == Coverage::Descent && input.stride(Source::Column) == 1)
+    {
+        builder.include("ptx/tma.cuh");
+        emit!(code, "if (const i64 row = this->row + args.row_step; row < args.rows) {{");
+        code.unrolled("i", phases.layout.rows.registers(), 1);
+        code.unrolled("j", phases.layout.columns.registers(), 1);
+        let starts_sector =
+            format!("(thread_column + Columns::offset(j)) % {} == 0", SECTOR_BYTES / input.element.bytes());
+        let inside = "row + Rows::offset(i) < args.rows && Columns::offset(j) < columns_left";
+        emit!(code, "if ({starts_sector} && {inside}) prefetch_sector({});", phases.pointer(input, builder));
+        code.close(3);
     }
     code
 }

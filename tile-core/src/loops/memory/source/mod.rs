@@ -20,8 +20,16 @@ pub fn write(schedule: &Schedule, card: &Card, mut builder: KernelBuilder) -> Te
     let [early, after_wait] =
         lookahead::code(&super::lookahead::inputs(phases, card), layout.columns.blocks(), &mut builder);
     grid.early = early;
-    let mut moves =
-        Moves { after_wait, phases, schedule, shared_bytes: exchange_bytes(phases), card, staged: Vec::new() };
+    let next_tile = lookahead::next_tile(phases, &super::lookahead::matrices(phases, card), &mut builder);
+    let mut moves = Moves {
+        after_wait,
+        next_tile,
+        phases,
+        schedule,
+        shared_bytes: exchange_bytes(phases),
+        card,
+        staged: Vec::new(),
+    };
     epilogue::emit(phases, &mut moves, &mut builder);
 
     let Moves { shared_bytes, staged, .. } = moves;
@@ -47,6 +55,7 @@ struct Moves<'a> {
     shared_bytes: u32,
     staged: Vec<String>,
     after_wait: Code,
+    next_tile: Code,
 }
 
 impl Transfers for Moves<'_> {
@@ -85,7 +94,8 @@ impl Transfers for Moves<'_> {
     }
 
     fn own_code(&self) -> Transfer {
-        let mut own = Transfer { setup: self.after_wait.clone(), ..Transfer::default() };
+        let mut own =
+            Transfer { setup: self.after_wait.clone(), before_product: self.next_tile.clone(), ..Transfer::default() };
         if self.phases.layout.columns.blocks() > 1 {
             emit!(own.after_product, "block.join();");
         }

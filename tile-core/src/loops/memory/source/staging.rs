@@ -35,7 +35,7 @@ impl Staged {
             starts[1 - along],
             starts[along]
         );
-        if phases.coverage == Coverage::Walk {
+        if phases.coverage != Coverage::Tile {
             emit!(transfer.before_product, "block.sync();");
         }
 

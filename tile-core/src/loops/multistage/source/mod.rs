@@ -209,7 +209,7 @@ fn loaders(
             let Indices { first, stride, count, fault } = indirect::gathered_rows(rows, "block.row()", builder);
             loader += &format!(".gather({first}, {stride}, {count}, {fault})");
         }
-        if setting.splits.is_some() {
+        if setting.splits.is_some() || program.has_depth_ranges() {
             loader += &format!(".skip({skipped} / {})", schedule.depth / depth);
         }
         loader

@@ -41,8 +41,10 @@ fn streams_operands(scheduler: &Scheduler, work: &Work) -> bool {
 /// Passes the device's `Prefetch` and returns true, if the first stages are sent to L2 while an earlier kernel ends.
 pub fn pass_prefetch(variant: &Wgmma, builder: &mut KernelBuilder) -> bool {
     let program = builder.class();
-    let prefetches =
-        program.groups.is_none() && !variant.search.operands.gathers && program.accumulators[0].products.len() == 1;
+    let prefetches = program.groups.is_none()
+        && !program.has_depth_ranges()
+        && !variant.search.operands.gathers
+        && program.accumulators[0].products.len() == 1;
     if prefetches {
         builder.pass("prefetch", "Prefetch", scheduled(variant, prefetch));
     }

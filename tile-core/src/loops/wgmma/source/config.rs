@@ -85,6 +85,7 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder) {
         ("HAS_HELPERS", schedule.has_helpers()),
         ("SHORT_OF_REGISTERS", candidate.clears),
         ("GROUPED", search.program.groups.is_some()),
+        ("HAS_RANGES", search.program.has_depth_ranges()),
         ("GATHERS", operands.gathers),
         ("COPIES", computed.is_some_and(|(_, tile)| copy_rounds(tile) > 0)),
         ("PREFETCHES", prefetches),

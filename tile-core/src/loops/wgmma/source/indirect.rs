@@ -1,4 +1,4 @@
-//! Writes the part of the Hopper `Config` that reads what TMA does not: block scales, group ends and gathered rows.
+//! Writes the part of the Hopper `Config` that reads what TMA does not: block scales, group ends, ranges of K and gathered rows.
 
 use crate::emit::{Code, KernelBuilder, emit};
 use crate::epilogue::address;
@@ -20,6 +20,12 @@ pub fn define(variant: &Wgmma, builder: &mut KernelBuilder, code: &mut Code) {
             "\nTILE_DEVICE static i64 end_of_group(const Arguments& args, u32 group) {{ return {first}[group * i64({stride})]; }}"
         );
         emit!(code, "TILE_DEVICE static void report_bad_end(const Arguments& args) {{ report({fault}); }}");
+    }
+    if let Some(range) = indirect::depth_range(builder) {
+        emit!(
+            code,
+            "\nTILE_DEVICE static DepthRange depth_range(const Arguments& args, const auto& block) {{ return {range}; }}"
+        );
     }
     if let Some(rows) = &products[0].gathered {
         define_gather(products[0], rows, builder, code);

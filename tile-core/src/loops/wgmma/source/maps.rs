@@ -90,6 +90,13 @@ pub fn pass_operand(
             builder.pass_about(access, "first_metadata", "u32", |_, access| access.metadata.unwrap_or(0) as u32);
         return format!("MappedSparse<{type_name}>{{{expression}, {metadata}, {first}}}");
     }
+    if builder.class().has_depth_ranges() {
+        let windows = move |program: &Program, access: &Access| Some(values(program, access)?.in_windows(stage));
+        return format!(
+            "MappedWindows<{stage}>{{{}}}",
+            pass(access, &name("map"), windows, move |_| [lines, stage], builder).expression
+        );
+    }
     let whole = pass(
         access,
         &name("map"),

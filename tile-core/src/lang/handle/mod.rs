@@ -1,12 +1,14 @@
 //! Tile operations without their types. The typed layer has already checked the shapes and element types.
 
+mod reductions;
+
 use std::collections::BTreeMap;
 
 use super::recorder::{Recorder, step};
 use crate::PlanError;
 use crate::element::{ElementType, Number};
-use crate::graph::{Axis, Factors, Node, NodeId, Op, Over, Parameter, ProductMode, Role, Store, as_tile, split};
-use crate::scalar::{Reduction, ScalarOp};
+use crate::graph::{Axis, Factors, Node, NodeId, Op, Parameter, ProductMode, Role, Store, as_tile, split};
+use crate::scalar::ScalarOp;
 
 /// A node of one recording.
 #[derive(Clone, Copy, Debug)]
@@ -56,26 +58,34 @@ impl Slot {
         })
     }
 
-    /// Writes `value`, broadcast to the output's shape, or to the rows that `scatter` names.
-    pub(super) fn store(self, value: Handle, scatter: Option<Handle>) {
+    /// Writes `value`, broadcast to the output's shape.
+    pub(super) fn store(self, value: Handle) {
         step(|recorder| {
             let (parameter, value) = (self.position(recorder)?, recorder.id(value)?);
-            let mut shape = recorder.parameter(parameter).shape.clone();
-            if let [length] = &shape[..] {
-                let is_column = recorder[value].shape[0] != Axis::One;
-                shape = if is_column { vec![length.clone(), Axis::One] } else { vec![Axis::One, length.clone()] };
-            }
-            let scatter = match scatter {
-                Some(rows) => {
-                    let rows = checked_positions(recorder, rows, row_axis(&shape).clone(), Some(parameter))?;
-                    *row_axis_mut(&mut shape) = row_axis(&recorder[rows].shape).clone();
-                    Some(rows)
-                }
-                None => None,
-            };
-            let value = broadcast(recorder, value, shape)?;
-            recorder.store(Store { parameter, value, scatter })
+            let is_column = recorder[value].shape[0] != Axis::One;
+            let value = broadcast(recorder, value, output_shape(recorder.parameter(parameter), is_column))?;
+            recorder.store(Store::whole(parameter, value))
         });
+    }
+
+    /// Writes `value` to the output's `rows`, or adds it to them.
+    pub(super) fn scatter(self, value: Handle, rows: Handle, accumulates: bool) {
+        step(|recorder| {
+            let (parameter, value) = (self.position(recorder)?, recorder.id(value)?);
+            let mut shape = output_shape(recorder.parameter(parameter), true);
+            let rows = checked_positions(recorder, rows, row_axis(&shape).clone(), Some(parameter))?;
+            *row_axis_mut(&mut shape) = row_axis(&recorder[rows].shape).clone();
+            let value = broadcast(recorder, value, shape)?;
+            recorder.store(Store { parameter, value, scatter: Some(rows), accumulates })
+        });
+    }
+}
+
+/// An output's shape as a tile's. A vector is a row, unless it `is_column`.
+fn output_shape(output: &Parameter, is_column: bool) -> Vec<Axis> {
+    match &output.shape[..] {
+        [length] if is_column => vec![length.clone(), Axis::One],
+        shape => as_tile(shape),
     }
 }
 
@@ -154,6 +164,25 @@ impl Handle {
         })
     }
 
+    /// This product for each group of its K, as a batch axis of that many `groups`.
+    pub(super) fn with_depth_groups(self, ends: Self, groups: Axis, depth: Axis) -> Self {
+        use ElementType::{Bool, I64};
+        let (entries, one) = (vec![groups, Axis::One, Axis::One], Self::constant(Number::from_i64(I64, 1)));
+        let group = Self::positions_in(&entries);
+        let [start, end] =
+            [Self::map(ScalarOp::Sub, I64, &[group, one]), group].map(|group| ends.transpose().gather(group).cast(I64));
+        let [falls, passes] =
+            [[end, start], [Self::extent(depth), end]].map(|pair| Self::map(ScalarOp::Lt, Bool, &pair));
+        // As a position among one entry, a bad end is a fault. It then is -1, and otherwise 0, which changes no end.
+        let checked = Self::map(ScalarOp::Or, Bool, &[falls, passes]).cast(I64).checked(1, ends);
+        let end = Self::map(ScalarOp::Add, I64, &[end, checked]);
+        self.amended(|recorder, factors, node| {
+            node.shape.insert(0, entries[0].clone());
+            factors.range = Some([recorder.id(start)?, recorder.id(end)?]);
+            Ok(())
+        })
+    }
+
     fn amended(self, amend: impl FnOnce(&mut Recorder, &mut Factors, &mut Node) -> Result<(), PlanError>) -> Self {
         recorded(|recorder| {
             let mut node = recorder[recorder.id(self)?].clone();
@@ -193,15 +222,6 @@ impl Handle {
         spread.flatten().map_or(self, |shape| self.broadcast(shape).gather(rows))
     }
 
-    pub(super) fn pick(self, columns: Self) -> Self {
-        recorded(|recorder| {
-            let input = recorder.id(self)?;
-            let axis = column_axis(&recorder[input].shape).clone();
-            let columns = checked_positions(recorder, columns, axis, recorder.origin(input))?;
-            reduce(recorder, input, Reduction::Pick, Over::Columns, Some(columns))
-        })
-    }
-
     /// This integer as a position among so many `entries`, or -1. One past the end is reported against the tensor that
     /// `given` was computed from.
     pub(super) fn checked(self, entries: usize, given: Self) -> Self {
@@ -212,52 +232,25 @@ impl Handle {
         })
     }
 
-    pub(super) fn reduce(self, kind: Reduction, over: Over) -> Self {
-        recorded(|recorder| reduce(recorder, recorder.id(self)?, kind, over, None))
+    /// Each element's position in `shape`, counted row by row.
+    pub(super) fn positions_in(shape: &[Axis]) -> Self {
+        let along = |(at, axis): (usize, &Axis)| {
+            let place = shape.len() - 1 - at;
+            let op =
+                [Op::ColumnIndex, Op::RowIndex].into_iter().nth(place).unwrap_or_else(|| Op::BatchIndex(place - 2));
+            let own = [vec![axis.clone()], vec![Axis::One; place]].concat();
+            (Self::leaf(op, ElementType::I64, as_tile(&own)), axis.clone())
+        };
+        let positions = shape.iter().enumerate().filter(|(_, axis)| **axis != Axis::One).map(along);
+        let flat = positions.reduce(|(outer, _), (inner, axis)| {
+            let start = Self::map(ScalarOp::Mul, ElementType::I64, &[outer, Self::extent(axis.clone())]);
+            (Self::map(ScalarOp::Add, ElementType::I64, &[start, inner]), axis)
+        });
+        flat.map_or_else(|| Self::constant(Number::zero(ElementType::I64)), |(flat, _)| flat).broadcast(shape.to_vec())
     }
 
-    pub(super) fn softmax(self, over: Over) -> Self {
-        recorded(|recorder| {
-            let input = recorder.id(self)?;
-            let element = recorder[input].element.compute();
-            let input = cast(recorder, input, element)?;
-            let reduced_to_at_least = |recorder: &mut Recorder, input, kind, least| {
-                let reduced = reduce(recorder, input, kind, over, None)?;
-                let least = constant(recorder, Number::from_f64(element, least))?;
-                map(recorder, ScalarOp::Maximum, element, vec![reduced, least])
-            };
-            // The two bounds change only a line that is all -inf, and need no comparison, which would make `exp` exact.
-            let lowest = if element == ElementType::F64 { f64::MIN } else { f32::MIN.into() };
-            let largest = reduced_to_at_least(recorder, input, Reduction::Max, lowest)?;
-            let below = map(recorder, ScalarOp::Sub, element, vec![input, largest])?;
-            let weights = map(recorder, ScalarOp::Exp, element, vec![below])?;
-            let sum = reduced_to_at_least(recorder, weights, Reduction::Sum, 1.0)?;
-            let share = map(recorder, ScalarOp::Recip, element, vec![sum])?;
-            map(recorder, ScalarOp::Mul, element, vec![weights, share])
-        })
-    }
-
-    /// The sum divided by the number of terms, which is lower in a short last group.
-    pub(super) fn mean(self, over: Over) -> Self {
-        recorded(|recorder| {
-            let input = recorder.id(self)?;
-            let sum = reduce(recorder, input, Reduction::Sum, over, None)?;
-            let shape = &recorder[input].shape;
-            let axis = if over == Over::Rows { row_axis(shape) } else { column_axis(shape) }.clone();
-            let mut count = recorder.add(index_node(Op::Extent(axis), scalar_shape()))?;
-            if let Over::Groups(width) = over {
-                let groups = vec![Axis::One, column_axis(&recorder[sum].shape).clone()];
-                let group = recorder.add(index_node(Op::ColumnIndex, groups))?;
-                let width =
-                    constant(recorder, Number::from_i64(ElementType::I64, width.try_into().unwrap_or(i64::MAX)))?;
-                let start = map(recorder, ScalarOp::Mul, ElementType::I64, vec![group, width])?;
-                let left = map(recorder, ScalarOp::Sub, ElementType::I64, vec![count, start])?;
-                count = map(recorder, ScalarOp::Min, ElementType::I64, vec![left, width])?;
-            }
-            let element = recorder[sum].element;
-            let count = cast(recorder, count, element)?;
-            map(recorder, ScalarOp::Div, element, vec![sum, count])
-        })
+    pub(super) fn extent(axis: Axis) -> Self {
+        Self::leaf(Op::Extent(axis), ElementType::I64, scalar_shape())
     }
 }
 
@@ -388,23 +381,6 @@ fn transpose(recorder: &mut Recorder, input: NodeId) -> Recorded {
         Op::Transpose(original) => Ok(original),
         _ => reshaped(recorder, input, Op::Transpose, |shape| shape.swap(shape.len() - 2, shape.len() - 1)),
     }
-}
-
-fn reduce(recorder: &mut Recorder, input: NodeId, kind: Reduction, over: Over, position: Option<NodeId>) -> Recorded {
-    let own = recorder[input].element;
-    let compute = if kind == Reduction::Sum { own.product_sum() } else { own.compute() };
-    let input = cast(recorder, input, compute)?;
-    let mut shape = recorder[input].shape.clone();
-    match over {
-        Over::Columns => set_columns(&mut shape, Axis::One),
-        Over::Rows => *row_axis_mut(&mut shape) = Axis::One,
-        Over::Groups(width) => {
-            let groups = Axis::Groups(Box::new(column_axis(&shape).clone()), width);
-            set_columns(&mut shape, groups);
-        }
-    }
-    let element = if kind.extreme().is_some() { ElementType::I64 } else { compute };
-    recorder.add(Node { op: Op::Reduce(kind, over, input, position), element, shape })
 }
 
 /// A row or column of integers as a column of positions along `axis`. One past the end is reported against the
