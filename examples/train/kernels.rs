@@ -11,7 +11,7 @@ pub fn initialise<T: Float, N: Dim>(
     master: Out<f32, (N,)>,
     value: Out<T, (N,)>,
 ) {
-    let drawn = Philox::new(Uniform::constant(1_i64), stream).normal::<(One, N)>() * deviation + mean;
+    let drawn = Philox::new(1, stream).normal::<(One, N)>() * deviation + mean;
     master.store(drawn);
     value.store(drawn.cast());
 }

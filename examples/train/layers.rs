@@ -1,10 +1,10 @@
 //! A transformer's layers. Each keeps what its backward pass needs, and that pass also updates its weights.
 
 use tile_runtime::kernels::{
-    add, attention_backward, attention_forward, dgelu_dbias, gemm, layernorm, layernorm_backward, matmul,
+    attention_backward, attention_forward, dgelu_dbias, gemm, layernorm, layernorm_backward, matmul,
 };
 use tile_runtime::prelude::*;
-use tile_runtime::{Result, View, ViewMut};
+use tile_runtime::{Result, TensorSlice, View, ViewMut};
 
 use super::kernels::{expand, project};
 use super::model::Sizes;
@@ -30,9 +30,25 @@ impl<T: Trained> Norm<T> {
         layernorm(x.device(), x, &self.gain.value, &self.offset.value, EPSILON, &mut self.y)
     }
 
-    pub fn backward(&mut self, x: &Tensor<T>, dx: &mut Tensor<T>, step: &Tensor<f32>) -> Result<()> {
+    pub fn backward(
+        &mut self,
+        x: &Tensor<T>,
+        dresidual: Option<&TensorSlice<T>>,
+        dx: &mut Tensor<T>,
+        step: &Tensor<f32>,
+    ) -> Result<()> {
         let Self { gain, offset, dy, .. } = self;
-        layernorm_backward(x.device(), x, &gain.value, EPSILON, dy, dx, &mut gain.gradient, &mut offset.gradient)?;
+        layernorm_backward(
+            x.device(),
+            x,
+            &gain.value,
+            EPSILON,
+            dy,
+            dresidual,
+            dx,
+            &mut gain.gradient,
+            &mut offset.gradient,
+        )?;
         gain.update(step)?;
         offset.update(step)
     }
@@ -43,13 +59,13 @@ pub struct Scratch<T> {
     dz: Tensor<T>,
     dqkv: Tensor<T>,
     dh: Tensor<T>,
-    branch: Tensor<T>,
+    dattended: Tensor<T>,
 }
 
 impl<T: Trained> Scratch<T> {
     pub fn new(sizes: Sizes, device: &Device) -> Result<Self> {
         let rows = |widths| sizes.rows(device, widths);
-        Ok(Self { dz: rows(4)?, dqkv: rows(3)?, dh: rows(1)?, branch: rows(1)? })
+        Ok(Self { dz: rows(4)?, dqkv: rows(3)?, dh: rows(1)?, dattended: rows(1)? })
     }
 }
 
@@ -121,7 +137,7 @@ impl<T: Trained> Block<T> {
         step: &Tensor<f32>,
     ) -> Result<()> {
         let (device, sizes, [first, second]) = (x.device(), self.sizes, &mut self.norms);
-        let Scratch { dz, dqkv, dh, branch } = scratch;
+        let Scratch { dz, dqkv, dh, dattended } = scratch;
         let learn = |weights: &mut Parameter<T>, x: &Tensor<T>, dy: &Tensor<T>| {
             matmul(device, &dy.view().transpose(0, 1)?, x, &mut weights.gradient)?;
             weights.update(step)
@@ -132,19 +148,17 @@ impl<T: Trained> Block<T> {
         learn(&mut self.down, &self.hidden, gradient)?;
         matmul(device, dz, &self.up.value, &mut second.dy)?;
         learn(&mut self.up, &second.y, dz)?;
-        second.backward(&self.h, branch, step)?;
-        add(device, gradient, branch, dh)?;
+        second.backward(&self.h, Some(gradient), dh, step)?;
 
-        matmul(device, dh, &self.from_heads.value, branch)?;
+        matmul(device, dh, &self.from_heads.value, dattended)?;
         learn(&mut self.from_heads, &self.attended, dh)?;
         let [q, k, v] = [0, 1, 2].map(|part| heads(sizes, &self.qkv)?.narrow(2, part, 1));
         let (mut dq, rest) = heads_mut(sizes, dqkv)?.split_at(2, 1)?;
-        let ((mut dk, mut dv), y, dy) = (rest.split_at(2, 1)?, heads(sizes, &self.attended)?, heads(sizes, branch)?);
+        let ((mut dk, mut dv), y, dy) = (rest.split_at(2, 1)?, heads(sizes, &self.attended)?, heads(sizes, dattended)?);
         attention_backward::<T, true>(device, &q?, &k?, &v?, &y, &self.logsumexp, &dy, &mut dq, &mut dk, &mut dv)?;
         matmul(device, dqkv, &self.to_qkv.value, &mut first.dy)?;
         learn(&mut self.to_qkv, &first.y, dqkv)?;
-        first.backward(x, branch, step)?;
-        add(device, dh, branch, gradient)
+        first.backward(x, Some(dh), gradient, step)
     }
 }
 

@@ -112,7 +112,7 @@ impl<T: Trained> Model<T> {
             &mut norm.dy,
             &mut table.gradient,
         )?;
-        norm.backward(&states[sizes.layers], gradient, step)?;
+        norm.backward(&states[sizes.layers], None, gradient, step)?;
         for (block, x) in blocks.iter_mut().zip(&*states).rev() {
             block.backward(x, gradient, scratch, step)?;
         }

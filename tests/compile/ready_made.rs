@@ -37,7 +37,7 @@ pub const READY_MADE: &[(&str, Recorded)] = listed![
     grouped_gemm_backward<bf16>(),
     int8_dequant<bf16>(),
     layernorm<bf16>(),
-    layernorm_backward<bf16>(),
+    layernorm_backward<bf16>(true),
     linear<f16>(true),
     linear_8bit<bf16, i8>(),
     linear_awq<f16, 128>(),

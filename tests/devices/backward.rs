@@ -42,9 +42,19 @@ fn norms(device: &Device) -> Result<()> {
         for count in [2, 3] {
             let (mut dx, mut dgain, mut doffset) =
                 (like(device, &dy)?, like(device, &inputs[1])?, like(device, &inputs[2])?);
-            let (expected, dy) = (Norm(1e-3).checked_gradients(&inputs[..count], &dy), dy.to_device(device)?);
+            let (mut expected, dy) = (Norm(1e-3).checked_gradients(&inputs[..count], &dy), dy.to_device(device)?);
             if count == 2 {
-                kernels::rmsnorm_backward(device, &x, &gain, 1e-3, &dy, &mut dx.view_mut(), &mut dgain.view_mut())?;
+                kernels::rmsnorm_backward(
+                    device,
+                    &x,
+                    &gain,
+                    1e-3,
+                    &dy,
+                    Some(&x),
+                    &mut dx.view_mut(),
+                    &mut dgain.view_mut(),
+                )?;
+                expected[0] = expected[0].zip(&inputs[0], |dx, dresidual| dx + dresidual);
             } else {
                 kernels::layernorm_backward(
                     device,
@@ -52,6 +62,7 @@ fn norms(device: &Device) -> Result<()> {
                     &gain,
                     1e-3,
                     &dy,
+                    None,
                     &mut dx.view_mut(),
                     &mut dgain.view_mut(),
                     &mut doffset.view_mut(),

@@ -141,9 +141,9 @@ fn repeated_rows_accumulate(device: &Device) -> Result<()> {
 fn a_key_or_row_past_the_end_is_reported(device: &Device) -> Result<()> {
     let keys = device.tensor(&[0, 2, 1], [3])?;
     count(device, &keys, &mut device.zeros([2])?)?;
-    assert!(matches!(device.synchronize(), Err(Error::Index { .. })));
+    assert!(matches!(device.synchronize(), Err(Error::IndexOutOfRange { .. })));
     sort(device, &keys, &mut device.zeros([3])?, &mut device.zeros([2])?)?;
-    assert!(matches!(device.synchronize(), Err(Error::Index { .. })));
+    assert!(matches!(device.synchronize(), Err(Error::IndexOutOfRange { .. })));
     Ok(())
 }
 

@@ -2,29 +2,31 @@
 
 use crate::prelude::*;
 
-/// The gradients of [`rmsnorm`](super::rmsnorm()), in one pass over `x` and `dy`.
+/// The gradients of [`rmsnorm`](super::rmsnorm()), in one pass. Any `dresidual` is added to `dx`.
 #[tile_kernel]
 pub fn rmsnorm_backward<T: Float, M: Dim, N: Dim>(
     x: In<T, (M, N)>,
     gain: In<T, (N,)>,
     epsilon: f32,
     dy: In<T, (M, N)>,
+    dresidual: Option<In<T, (M, N)>>,
     dx: Out<T, (M, N)>,
     dgain: Out<T::Compute, (N,)>,
 ) {
     let scale = ((x * x).row_mean() + epsilon.cast::<T::Compute>()).rsqrt();
     let along = (dy * gain * x).row_mean() * scale * scale;
-    dx.store(((dy * gain - x * along) * scale).cast());
+    ((dy * gain - x * along) * scale).then(epilogue_chain![dresidual.map(Add), Store(dx)]);
     dgain.store((dy * x * scale).column_sum());
 }
 
-/// The gradients of [`layernorm`](super::layernorm()), in one pass over `x` and `dy`.
+/// The gradients of [`layernorm`](super::layernorm()), in one pass. Any `dresidual` is added to `dx`.
 #[tile_kernel]
 pub fn layernorm_backward<T: Float, M: Dim, N: Dim>(
     x: In<T, (M, N)>,
     gain: In<T, (N,)>,
     epsilon: f32,
     dy: In<T, (M, N)>,
+    dresidual: Option<In<T, (M, N)>>,
     dx: Out<T, (M, N)>,
     dgain: Out<T::Compute, (N,)>,
     doffset: Out<T::Compute, (N,)>,
@@ -34,7 +36,7 @@ pub fn layernorm_backward<T: Float, M: Dim, N: Dim>(
     let mean = scaled.row_mean();
     // The mean of `scaled * standard`, from sums that need not wait for the variance.
     let along = ((scaled * moments.centred).row_mean() - mean * moments.rest) * moments.scale;
-    dx.store(((scaled - mean - standard * along) * moments.scale).cast());
+    ((scaled - mean - standard * along) * moments.scale).then(epilogue_chain![dresidual.map(Add), Store(dx)]);
     dgain.store((dy * standard).column_sum());
     doffset.store(dy.column_sum());
 }

@@ -56,7 +56,7 @@ fn kind(name: &str) -> Option<Kind> {
             (kernels::scatter_sum::kernel::<f32>(), ["N", "P"], &[], |_, _| Vec::new())
         }
         "layernorm_backward" => {
-            (kernels::layernorm_backward::kernel::<bf16>(), ["N", ""], &[LAYER_NORM_EPSILON], layernorm_backward)
+            (kernels::layernorm_backward::kernel::<bf16>(false), ["N", ""], &[LAYER_NORM_EPSILON], layernorm_backward)
         }
         _ => return None,
     })
