@@ -34,6 +34,7 @@ mod simt;
 mod sparse;
 mod streams;
 mod tensors;
+mod training;
 mod transpose;
 mod warm_starts;
 mod weights;

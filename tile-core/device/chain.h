@@ -94,8 +94,7 @@ struct Feeding {
         // Scores lie just as the next instruction wants its operand: in pairs of keys, which alternate between rows.
         TILE_UNROLL for (int n = 0; n < Config::SUM_PARTS * PAIRS; ++n) {
             const f32* pair = links.operands[n / PAIRS][n % ROWS] + n % PAIRS / ROWS * 2;
-            // Rounding them only after the vote would take twice the registers.
-            operand[n / 4][n % 4] = opaque(convert_pair<typename Config::Element>(pair[0], pair[1]));
+            hold(operand[n / 4][n % 4], pair);
         }
         if constexpr (GUESS) is_settled = are_within_limits(links.states[TOTAL]);
         else if constexpr (IS_LAZY) is_settled = !any_lane(links.unsettled[0] | links.unsettled[ROWS - 1]);
@@ -104,6 +103,10 @@ struct Feeding {
         if constexpr (Config::RESCALES && !GUESS) rescale(links.rescale);
         return true;
     }
+
+    // Rounding a pair only after the vote would take twice the registers.
+    TILE_DEVICE static void hold(u32& word, const f32* pair) { word = opaque(convert_pair<typename Config::Element>(pair[0], pair[1])); }
+    TILE_DEVICE static void hold(f32 (&unrounded)[2], const f32* pair) { unrounded[0] = pair[0], unrounded[1] = pair[1]; }
 
     // Gives the final states. Until now each lane has summed only its own keys.
     TILE_DEVICE void finish(f32 (&results)[Config::STATES + 1][ROWS]) const {

@@ -37,6 +37,17 @@ struct StagingSlab : SlabBlock<Config, (4 * FRAGMENT_REGISTERS<Config> > 3 * Con
     TILE_DEVICE u8* matrices() const { return shared_memory() + ChainLayout<Config>::MATRIX_OFFSET + consumer_warp * Config::MATRIX_BYTES; }
 };
 
+// How the feeder hands on two of its results. ptxas keeps an operand's registers apart from all those of the scores. Unless
+// both `FIT`, the results stay in `f32`, which may take the scores' place, and are rounded only as they are issued.
+template <bool FIT>
+struct Handed {
+    using Pair = u32;
+};
+template <>
+struct Handed<false> {
+    using Pair = f32[2];
+};
+
 template <class Config, class Arguments>
 struct ChainConsumer {
     using Shared = ChainLayout<Config>;
@@ -49,6 +60,9 @@ struct ChainConsumer {
     // Even an open barrier takes a hundred cycles, so values are awaited while scores are made. With two stages they
     // are then still on their way.
     static constexpr bool VALUES_COME_EARLY = Config::STAGES > 2;
+
+    using Operand = u32[Config::SUM_PARTS * SUM_STEPS][4];
+    using Unrounded = f32[Config::SUM_PARTS * SUM_STEPS][4][2];
 
     const Arguments& args;
     Slab slab;
@@ -119,14 +133,14 @@ struct ChainConsumer {
                 Scores scores;
                 score_mma.read(scores.value);
                 release_keys(block);
-                u32 operand[Config::SUM_PARTS * SUM_STEPS][4];
+                typename Handed<Config::OVERLAPS>::Pair operand[Config::SUM_PARTS * SUM_STEPS][4];
                 slab.first_column = block.number() * Config::KEYS;
                 const auto rescale = [&](const auto& by) {
                     if (summed > 0) long_sums.rescale(sums, by);
                 };
-                // A warp with no rows multiplies whatever its registers hold.
-                if (has_rows) feeding.take(block.has(KeyBlock::MASKED, slab.consumer()), scores, operand, rescale);
-                else TILE_UNROLL for (int n = 0; n < 4 * Config::SUM_PARTS * SUM_STEPS; ++n) asm volatile("" : "=r"(operand[n / 4][n % 4]));
+                // A warp with no rows multiplies whatever its registers hold, where there are registers to spare for the branch.
+                if (has_rows || !Config::OVERLAPS) feeding.take(block.has(KeyBlock::MASKED, slab.consumer()), scores, operand, rescale);
+                else if constexpr (Config::OVERLAPS) leave_unset(operand);
                 const bool replaces = long_sums.carry_on(sums, summed);
                 summed = replaces ? 1 : summed + 1;
 
@@ -150,6 +164,10 @@ struct ChainConsumer {
                 release(summed_values);
             }
         }
+    }
+
+    TILE_DEVICE static void leave_unset(Operand& operand) {
+        TILE_UNROLL for (int n = 0; n < 4 * Config::SUM_PARTS * SUM_STEPS; ++n) asm volatile("" : "=r"(operand[n / 4][n % 4]));
     }
 
     TILE_DEVICE bool is_hidden(KeyBlock block) const { return block.has(KeyBlock::HIDDEN, slab.consumer()); }
@@ -210,7 +228,13 @@ struct ChainConsumer {
         wgmma_commit();
     }
 
-    TILE_DEVICE void issue_sums(SumMma& mma, u32 (&operand)[Config::SUM_PARTS * SUM_STEPS][4], bool adds) const {
+    TILE_DEVICE void issue_sums(SumMma& mma, const Unrounded& pairs, bool adds) const {
+        Operand operand;
+        TILE_UNROLL for (int n = 0; n < 4 * Config::SUM_PARTS * SUM_STEPS; ++n) Feeding<Config, Slab>::hold(operand[n / 4][n % 4], pairs[n / 4][n % 4]);
+        issue_sums(mma, operand, adds);
+    }
+
+    TILE_DEVICE void issue_sums(SumMma& mma, Operand& operand, bool adds) const {
         using B = typename Shared::ValueTile;
         if constexpr (Config::Values::HAS_LINES) fence_async_proxy();
         const Descriptor b[2] = {B::descriptor(Shared::values(values.index, 0)), B::descriptor(Shared::values(values.index, 1))};

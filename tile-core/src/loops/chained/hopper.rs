@@ -141,6 +141,8 @@ impl Rings {
             Demand::FewRows if chain.lines != [None; 2] => {
                 [(short, narrow), (short, wide), (tall, narrow), (tall, wide)]
             }
+            // Beside two parts of sums, a wide block's scores leave no room for what the feeder loads.
+            _ if sums > 1 => [(short, narrow), (short, wide), (tall, narrow), (tall, wide)],
             _ if scores > 1 => [(short, wide), (short, narrow), (tall, narrow), (tall, wide)],
             Demand::FewRows | Demand::ShortItems => [(short, wide), (short, narrow), (tall, narrow), (tall, wide)],
             _ if !matrices.loads.is_empty() => [(short, wide), (tall, narrow), (short, narrow), (tall, wide)],

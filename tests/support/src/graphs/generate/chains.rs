@@ -1,4 +1,4 @@
-//! Two chained products, with random masks and normalisations between them.
+//! Chained products, with random masks and normalisations between them.
 
 use rand::Rng;
 use tile_runtime::element::ElementType::{Bf16, Bool, F16, F32, I32, I64};
@@ -8,7 +8,7 @@ use tile_runtime::scalar::Reduction;
 use tile_runtime::scalar::ScalarOp::*;
 
 use super::inputs::Diet;
-use super::{BATCH, EXPERTS, Generator, MAX_WORK};
+use super::{BATCH, EXPERTS, Generator, MAX_WORK, plane, with_plane};
 
 const ROWS: Axis = Axis::Named(0);
 const KEYS: Axis = Axis::Named(1);
@@ -41,16 +41,51 @@ impl Generator {
 
         let queries = self.load(Role::In, element, shape(&own, [ROWS, DEPTH]));
         let keys = self.load(Role::In, element, shape(&shared, [KEYS, DEPTH]));
+        if self.case.seed % 40 == 39 {
+            let others = [shape(&own, [ROWS, width.clone()]), shape(&shared, [KEYS, width])];
+            let others = others.map(|shape| self.load(Role::In, element, shape));
+            return self.fan_out([queries, keys], others);
+        }
         let (keys, values) =
             (self.some_lines(keys), self.load(Role::In, element, shape(&shared, [KEYS, width.clone()])));
         let (keys, values) = (self.transpose(keys), self.some_lines(values));
         let scores = self.multiply(Factors::plain(queries, keys, ProductMode::Full), &shape(&own, [ROWS, KEYS]));
-        let weights = self.weights(scores);
+        let weights = self.weights(scores, 0.7);
         let operand = self.cast(weights, element);
         let sums = self.multiply(Factors::plain(operand, values, ProductMode::Full), &shape(&own, [ROWS, width]));
         self.tiles = vec![sums];
         let result = if self.chance(0.4) { self.step(sums).unwrap_or(sums) } else { sums };
         self.store(result);
+    }
+
+    /// Scores that several products multiply, along either axis, as in attention's backward pass.
+    fn fan_out(&mut self, [queries, keys]: [NodeId; 2], [dy, values]: [NodeId; 2]) {
+        let (element, batch) = (self.case.graph.nodes[keys.0].element, self.shape(queries));
+        let [scores, dweights] = [[queries, keys], [dy, values]].map(|[rows, lines]| {
+            let lines = self.transpose(lines);
+            self.multiply(Factors::plain(rows, lines, ProductMode::Full), &with_plane(&batch, ROWS, KEYS))
+        });
+        let (weights, of_rows) = (self.weights(scores, 0.0), self.float_input(with_plane(&batch, ROWS, Axis::One)));
+        let (centred, shrink) = (self.float(Sub, &[dweights, of_rows]), self.constant(2_f64.powi(-8)));
+        let dscores = self.float(Mul, &[weights, centred]);
+        let dscores = self.float(Mul, &[dscores, shrink]);
+        let left_out = self.choose(&[0, 1, 2, 3, 3, 3]);
+        for (number, (tile, lines)) in [(dscores, keys), (dscores, queries), (weights, dy)].into_iter().enumerate() {
+            let operand = self.cast(tile, element);
+            let operand = if lines == keys { operand } else { self.transpose(operand) };
+            let shape = with_plane(&batch, plane(&self.shape(operand)).0, plane(&self.shape(lines)).1);
+            let mut sums = self.multiply(Factors::plain(operand, lines, ProductMode::Full), &shape);
+            if lines != keys && batch.len() > 2 && self.chance(0.8) {
+                sums = self.add(
+                    Op::ReduceBatch(Reduction::Sum, shape.len() - 3, sums),
+                    F32,
+                    [&[Axis::One], &shape[1..]].concat(),
+                );
+            }
+            if number != left_out {
+                self.output(sums);
+            }
+        }
     }
 
     /// Keys or values as they are, or gathered, or with some replaced by zeros.
@@ -71,7 +106,7 @@ impl Generator {
         }
     }
 
-    fn weights(&mut self, mut scores: NodeId) -> NodeId {
+    fn weights(&mut self, mut scores: NodeId, softmax_chance: f64) -> NodeId {
         let scale = self
             .constant((self.extent(&DEPTH) as f64).sqrt().recip() / self.diet.whole.map_or(1.0, |size| size * size));
         scores = self.float(Mul, &[scores, scale]);
@@ -81,7 +116,7 @@ impl Generator {
             let bias = self.cast(bias, F32);
             scores = self.float(Add, &[scores, bias]);
         }
-        let is_softmax = self.chance(0.7);
+        let is_softmax = self.chance(softmax_chance);
         while self.chance(0.55) {
             let (condition, hidden) =
                 (self.condition(), self.constant(if is_softmax { f64::NEG_INFINITY } else { 0.0 }));
