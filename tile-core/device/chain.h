@@ -47,7 +47,7 @@ struct Feeding {
     static constexpr int TOTAL = IS_LAZY ? Config::LAZY_TOTAL : 0;
     // Only the maximum's own weight is exact in 16 bits. So a lazy softmax lets no other pass that is more than `GROWTH`
     // times all the earlier ones together, and none that is near the end of `f16`'s range.
-    static constexpr f32 GROWTH = 3, HEAVIEST = 32768;
+    static constexpr f32 GROWTH = 3, HEAVIEST = 32768, ROOMY = 4 * GROWTH;
     using Feeder = typename Config::template Feeder<Block>;
     using QuickFeeder = typename Config::template QuickFeeder<Block>;
 
@@ -67,26 +67,26 @@ struct Feeding {
     typename Feeder::Item feeder_values;
     typename QuickFeeder::Item quick_values;
     f32 states[Config::STATES + 1][ROWS];
-    bool is_settled;  // whether the quick feeder may be tried
+    f32 room;  // no more than any row's limit, and the same in every lane; 0 while the quick feeder may not be tried
 
     TILE_DEVICE Feeding(const auto& args, Block& block) : feeder(args, block), quick(args, block) {}
 
     TILE_DEVICE void begin() {
         feeder.begin(feeder_values), quick.begin(quick_values);
         TILE_UNROLL for (int n = 0; n < ROWS * Config::STATES; ++n) states[n / ROWS][n % ROWS] = Config::initial_state(n / ROWS);
-        is_settled = !IS_LAZY;
+        room = 0;
     }
 
     // Fills `operand`, one part after the other, and calls `rescale(factors)` if the sums so far must shrink.
     template <class Scores, class Words, class Rescale>
     TILE_DEVICE void take(bool is_masked, Scores& scores, Words& operand, Rescale rescale) {
-        const bool is_done = is_settled && !is_masked && run<IS_LAZY>(quick, quick_values, scores, operand, rescale);
-        if (!is_done) run<false>(feeder, feeder_values, scores, operand, rescale);
+        const bool is_done = (!IS_LAZY || room > 0) && !is_masked && run<IS_LAZY>(quick, quick_values, false, scores, operand, rescale);
+        if (!is_done) run<false>(feeder, feeder_values, is_masked, scores, operand, rescale);
     }
 
     // A `GUESS` that leaves some row unsettled changes no state, and returns false.
     template <bool GUESS, class Body, class Scores, class Words, class Rescale>
-    TILE_DEVICE bool run(Body& body, typename Body::Item& values, Scores& scores, Words& operand, Rescale rescale) {
+    TILE_DEVICE bool run(Body& body, typename Body::Item& values, bool is_masked, Scores& scores, Words& operand, Rescale rescale) {
         Links<Scores> links{scores, {Block::keys(body.args), body.block.column() + body.thread_column}};
         copy_states(links.states, states);
         TILE_UNROLL for (int i = 0; IS_LAZY && !GUESS && i < ROWS; ++i) links.limit[i] = limit(i);
@@ -96,10 +96,14 @@ struct Feeding {
             const f32* pair = links.operands[n / PAIRS][n % ROWS] + n % PAIRS / ROWS * 2;
             hold(operand[n / 4][n % 4], pair);
         }
-        if constexpr (GUESS) is_settled = are_within_limits(links.states[TOTAL]);
-        else if constexpr (IS_LAZY) is_settled = !any_lane(links.unsettled[0] | links.unsettled[ROWS - 1]);
-        if (GUESS && !is_settled) return false;
+        if (GUESS && !are_within_limits(links.states[TOTAL])) return false;
         copy_states(states, links.states);
+        if constexpr (IS_LAZY && !GUESS) {
+            const bool is_roomy = !any_lane(!((limit(0) >= ROOMY) & (limit(ROWS - 1) >= ROOMY)));
+            // A row that a mask left few keys would be outweighed by the next block, and the guess wasted.
+            const bool is_settled = !any_lane(links.unsettled[0] | links.unsettled[ROWS - 1]) & (is_roomy | !is_masked);
+            room = !is_settled ? 0 : is_roomy ? ROOMY : GROWTH;
+        }
         if constexpr (Config::RESCALES && !GUESS) rescale(links.rescale);
         return true;
     }
@@ -121,13 +125,12 @@ struct Feeding {
     TILE_DEVICE f32 limit(int i) const { return math::min(GROWTH * math::max(row_sum(states[TOTAL][i]), 1.0f), HEAVIEST); }
 
     // Whether no weight of a block passed its row's limit, given each lane's new total. What a lane has added bounds its
-    // weights, with a margin for rounding. Its own earlier total mostly settles that, with no shuffle.
+    // weights, with a margin for rounding. A shuffle or a branch here would keep the operand's rounding from overlapping.
     TILE_DEVICE bool are_within_limits(const f32 (&totals)[ROWS]) const {
-        const auto is_plainly = [&](int i) { return totals[i] < math::min((1 + 0.9f * GROWTH) * states[TOTAL][i], 0.9f * HEAVIEST); };
-        const auto is_within = [&](int i) { return totals[i] - states[TOTAL][i] < 0.9f * limit(i); };
-        bool are_within = !any_lane(!(is_plainly(0) & is_plainly(ROWS - 1)));
-        if (!are_within) are_within = !any_lane(!(is_within(0) & is_within(ROWS - 1)));
-        return are_within;
+        const auto is_within = [&](int i) {
+            return totals[i] - states[TOTAL][i] < 0.9f * math::max(room, math::min(GROWTH * states[TOTAL][i], HEAVIEST));
+        };
+        return !any_lane(!(is_within(0) & is_within(ROWS - 1)));
     }
 
     TILE_DEVICE f32 row_sum(f32 value) const {

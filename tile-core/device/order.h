@@ -13,7 +13,7 @@ struct Ordered {
     TILE_DEVICE static Key key(T value) {
         if constexpr (is_wide_float<T>) {
             const Key bits = bit_cast<Key>(value + T(0));
-            return value != value ? ~Key(0) : bits ^ (bits & SIGN ? ~Key(0) : SIGN);
+            return value != value ? ~Key(0) : bits ^ (-(bits >> (8 * sizeof(Key) - 1)) | SIGN);
         } else {
             return Key(value) ^ BIAS;
         }

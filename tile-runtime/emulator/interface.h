@@ -16,6 +16,7 @@ const Place& place();
 void sync_block();
 void sync_warp();
 void sync_threads(u32 barrier, u32 threads);
+void arrive_threads(u32 barrier, u32 threads);
 bool elect_one();
 u32 shuffle(u32 word, u32 lane);
 

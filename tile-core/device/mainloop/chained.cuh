@@ -1,6 +1,6 @@
 // The Hopper loop for two chained products; `src/program/chain/mod.rs` names their parts. A persistent block has a
-// warp that picks its work, one that loads each operand, and two or three consumer warpgroups. Those drift apart by
-// themselves, so that the feeder of each runs under the products of the others.
+// warp that picks its work, one that loads each operand, and two or three consumer warpgroups. Those drift apart, or
+// take turns, so that the feeder of each runs under the products of the others.
 #pragma once
 #include "mainloop/chained_consumer.cuh"
 #include "mainloop/chained_producer.cuh"

@@ -61,6 +61,10 @@ struct ChainConsumer {
     // are then still on their way.
     static constexpr bool VALUES_COME_EARLY = Config::STAGES > 2;
 
+    // The products of several parts are long enough to keep the consumers in step, with no feeder under another's products.
+    static constexpr bool TAKES_TURNS = Config::SCORE_PARTS > 1;
+    static constexpr u32 CONSUMERS = Config::SLABS / 4, FIRST_TURN_BARRIER = 1 + CONSUMERS;
+
     using Operand = u32[Config::SUM_PARTS * SUM_STEPS][4];
     using Unrounded = f32[Config::SUM_PARTS * SUM_STEPS][4][2];
 
@@ -75,6 +79,7 @@ struct ChainConsumer {
     TILE_DEVICE void run() {
         typename Config::template Epilogue<Slab> epilogue(args, slab);
         Feeding<Config, Slab> feeding(args, slab);
+        if (slab.consumer() == CONSUMERS - 1) pass_turn();
         for (;;) {
             queries.wait_until_full();
             u32 item = shuffle_word(Shared::item_note(queries.index), 0);
@@ -94,6 +99,7 @@ struct ChainConsumer {
             epilogue.tile(values_of_item, finished);
             rejoin_lanes();
         }
+        if (slab.consumer() == 0) take_turn();
         epilogue.drain();
     }
 
@@ -123,11 +129,14 @@ struct ChainConsumer {
                 is_last = block.has(KeyBlock::LAST);
                 wait_for_values();
                 release_keys(block), release(values);
+                take_turn(), pass_turn();
                 if (!is_last) block = next_block();
                 continue;
             }
             ScoreMma score_mma;
+            take_turn();
             issue_scores(score_mma);
+            pass_turn();
             wait_for_scores();
             _Pragma("unroll 1") for (;;) {
                 Scores scores;
@@ -147,16 +156,20 @@ struct ChainConsumer {
                 if constexpr (!VALUES_COME_EARLY) wait_for_values();
                 is_last = block.has(KeyBlock::LAST);
                 if (!is_last) block = next_block();
+                Operand spare;
+                Operand& words = rounded(operand, spare);
                 // ptxas lets products overlap only if no branch lies between their issue and the wait for them.
                 if (!Config::OVERLAPS || is_last || is_hidden(block)) {
-                    issue_sums(sum_mma, operand, !replaces);
+                    issue_sums(sum_mma, words, !replaces);
                     wgmma_wait<0>();
                     fence_operands(sums);
                     release(values);
                     break;
                 }
-                issue_sums(sum_mma, operand, !replaces);
+                take_turn();
+                issue_sums(sum_mma, words, !replaces);
                 issue_scores(score_mma);
+                pass_turn();
                 auto summed_values = values;
                 values.advance();
                 wait_for_scores();
@@ -164,6 +177,15 @@ struct ChainConsumer {
                 release(summed_values);
             }
         }
+    }
+
+    // Each consumer has one turn for each block of keys, in which it issues the scores.
+    TILE_DEVICE void take_turn() const {
+        if constexpr (TAKES_TURNS) sync_threads(FIRST_TURN_BARRIER + slab.consumer(), 256);
+    }
+
+    TILE_DEVICE void pass_turn() const {
+        if constexpr (TAKES_TURNS) arrive_threads(FIRST_TURN_BARRIER + (slab.consumer() + 1) % CONSUMERS, 256);
     }
 
     TILE_DEVICE static void leave_unset(Operand& operand) {
@@ -228,10 +250,11 @@ struct ChainConsumer {
         wgmma_commit();
     }
 
-    TILE_DEVICE void issue_sums(SumMma& mma, const Unrounded& pairs, bool adds) const {
-        Operand operand;
-        TILE_UNROLL for (int n = 0; n < 4 * Config::SUM_PARTS * SUM_STEPS; ++n) Feeding<Config, Slab>::hold(operand[n / 4][n % 4], pairs[n / 4][n % 4]);
-        issue_sums(mma, operand, adds);
+    // `spare` is the caller's, because an operand must last until its product has been waited for.
+    TILE_DEVICE static Operand& rounded(Operand& operand, Operand&) { return operand; }
+    TILE_DEVICE static Operand& rounded(const Unrounded& pairs, Operand& spare) {
+        TILE_UNROLL for (int n = 0; n < 4 * Config::SUM_PARTS * SUM_STEPS; ++n) Feeding<Config, Slab>::hold(spare[n / 4][n % 4], pairs[n / 4][n % 4]);
+        return spare;
     }
 
     TILE_DEVICE void issue_sums(SumMma& mma, Operand& operand, bool adds) const {

@@ -55,7 +55,7 @@ struct ChainProducer {
     // Where items differ in length, a block takes the next that is left.
     TILE_DEVICE u32 item_after(u32 number) const {
         if constexpr (Config::HAS_COUNTER) {
-            if (args.takes_tickets) number = shuffle_word(thread_index() == 0 ? take_ticket(Config::counter(args)) : 0, 0);
+            if (args.takes_tickets) number = shuffle_word(thread_index() == 0 ? take_tickets(Config::counter(args), 1) : 0, 0);
         }
         return number + block_count();
     }

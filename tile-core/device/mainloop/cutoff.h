@@ -1,6 +1,6 @@
-// Finds where a row's weights, from its largest key down, first reach a target. One block takes a row, and reads it once for
-// each few bits of the answer: first those of its key, then those of its position. A pass sums the weights of the elements
-// that are still candidates by their next digit. Each thread has sums of its own, so the order of the additions is fixed.
+// Finds where a row's weights, from its largest key down, first reach a target. A block or a cluster takes a row, and reads it
+// once for each few bits of the answer: first those of its key, then those of its position. A pass sums the weights of the
+// elements that are still candidates by their next digit. Each thread has sums of its own, so their order is fixed.
 #pragma once
 #include "mainloop/grid.h"
 #include "order.h"
@@ -28,11 +28,12 @@ struct CutoffRow {
     }
 };
 
-template <class Value, class Sum, int THREADS, int LANES, int DIGIT_BITS>
+// The `BLOCKS` that share a row pass their totals through an `Exchange`, which ends before the bins' `OFFSET`.
+template <class Value, class Sum, class Exchange, int THREADS, int LANES, int BLOCKS, int DIGIT_BITS, int OFFSET>
 struct Cutoff {
     using Key = typename Ordered<Value>::Key;
     // One more bin counts the candidates.
-    static constexpr int BINS = 1 << DIGIT_BITS, TOGETHER = 4;
+    static constexpr int BINS = 1 << DIGIT_BITS, TOGETHER = 4, STRIDE = BLOCKS * THREADS * CUTOFF_RUN;
 
     // The bits that are settled, and what they are. Positions are inverted, so that they too go from the largest down.
     template <class Bits>
@@ -44,6 +45,7 @@ struct Cutoff {
         TILE_DEVICE void settle(u32 digit) { open_bits = shift(), mask |= Bits(BINS - 1) << open_bits, bits |= Bits(digit) << open_bits; }
     };
 
+    Exchange exchange;
     const u32 columns;
     Prefix<u32> position;
     Prefix<Key> key{8 * sizeof(Key)};
@@ -51,31 +53,33 @@ struct Cutoff {
     u64 live = ~u64(0);
     int spread = 0;
 
-    TILE_DEVICE static Sum* bin(int number) { return reinterpret_cast<Sum*>(shared_memory()) + number * THREADS; }
-    TILE_DEVICE static Sum* totals() { return bin(BINS + 1); }
+    TILE_DEVICE static Sum* bin(int number) { return reinterpret_cast<Sum*>(shared_memory() + OFFSET) + number * THREADS; }
+    TILE_DEVICE static int slot(u32 rank, int number) { return (rank * (BINS + 1) + number) * sizeof(Sum); }
 
     TILE_DEVICE void find(const auto& keys, const auto& weights, Sum target, i64* result) {
-        while (columns > u64(64 * THREADS * CUTOFF_RUN) << spread) ++spread;
+        while (columns > u64(64 * STRIDE) << spread) ++spread;
         _Pragma("unroll 1") for (;;) {
             const i64 candidate = key.open_bits > 0 ? pass<true>(keys, weights) : pass<false>(keys, weights);
-            add_up_bins();
-            const Sum candidates = totals()[BINS];
+            share_bins();
+            const Sum candidates = total_of(BINS), own_total = total_of(exchange.block.lane % BINS);
             if (candidates <= 1) {
-                if (candidates == 1 ? candidate >= 0 : thread_index() == 0) *result = candidate;
+                if (candidates == 1 ? candidate >= 0 : column_of(0) == 0) *result = candidate;
                 return;
             }
             u32 digit = 0;
             Sum left = target;
-            for (int number = BINS - 1; number >= 0; --number) {
-                const Sum total = totals()[number];
-                if (total > 0) digit = number, target = left;
-                if (total > 0 && total >= left) break;
+            bool is_reached = false;
+            TILE_UNROLL for (int number = BINS - 1; number >= 0; --number) {
+                const Sum total = shuffle(own_total, number);
+                if (total > 0 && !is_reached) digit = number, target = left, is_reached = total >= left;
                 left -= total;
             }
             if (key.open_bits > 0) key.settle(digit);
             else position.settle(digit);
         }
     }
+
+    TILE_DEVICE u32 column_of(u32 run) const { return run * STRIDE + (exchange.block.rank * THREADS + thread_index()) * CUTOFF_RUN; }
 
     // Returns the position of one of the thread's candidates, or -1.
     template <bool BY_KEY>
@@ -84,8 +88,8 @@ struct Cutoff {
         const int shift = BY_KEY ? key.shift() : position.shift();
         u64 still_live = 0;
         u32 count = 0, found = 0;
-        _Pragma("unroll 1") for (u32 first = 0; first * THREADS * CUTOFF_RUN < columns; first += TOGETHER) {
-            const auto column = [&](int run) { return ((first + run) * THREADS + thread_index()) * CUTOFF_RUN; };
+        _Pragma("unroll 1") for (u32 first = 0; first * STRIDE < columns; first += TOGETHER) {
+            const auto column = [&](int run) { return column_of(first + run); };
             const auto bit = [&](int run) { return u64(1) << ((first + run) >> spread & 63); };
             Value values[TOGETHER][CUTOFF_RUN];
             Sum shares[TOGETHER][CUTOFF_RUN];
@@ -111,17 +115,23 @@ struct Cutoff {
         return count > 0 ? i64(found) : -1;
     }
 
-    // The first barrier also ends the reading of the last pass's totals, and the second that of this one's bins.
-    TILE_DEVICE static void add_up_bins() {
-        const u32 lane = thread_index() % LANES;
-        sync_block();
-        for (int number = thread_index() / LANES; number <= BINS; number += THREADS / LANES) {
+    // The exchange also ends the reading of this pass's bins.
+    TILE_DEVICE void share_bins() {
+        auto& block = exchange.block;
+        block.sync();
+        for (int number = block.warp; number <= BINS; number += THREADS / LANES) {
             Sum total = 0;
-            TILE_UNROLL for (int first = 0; first < THREADS; first += LANES) total += bin(number)[first + lane];
-            TILE_UNROLL for (u32 other = 1; other < LANES; other *= 2) total += shuffle(total, lane ^ other);
-            if (lane == 0) totals()[number] = total;
+            TILE_UNROLL for (int first = 0; first < THREADS; first += LANES) total += bin(number)[first + block.lane];
+            TILE_UNROLL for (u32 other = 1; other < LANES; other *= 2) total += shuffle(total, block.lane ^ other);
+            exchange.template share<LANES - 1>(slot(block.rank, number), total);
         }
-        sync_block();
+        exchange.complete(slot(BLOCKS, 0));
+    }
+
+    TILE_DEVICE Sum total_of(int number) const {
+        Sum total = 0;
+        TILE_UNROLL for (int rank = 0; rank < BLOCKS; ++rank) total += exchange.template get<Sum>(slot(rank, number));
+        return total;
     }
 };
 

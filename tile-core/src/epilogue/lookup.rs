@@ -3,7 +3,6 @@
 use super::Phases;
 use super::address::{all, pointer, stride_along};
 use crate::emit::{Code, KernelBuilder, emit};
-use crate::layout::Holder;
 use crate::program::{Access, Lookup, Source, Span, ValueId};
 
 impl Phases<'_> {
@@ -48,8 +47,7 @@ impl Phases<'_> {
         let (first, bounds) = (self.run_start(lines, builder), self.run_bounds(lookup, Span::PER_ROW));
         emit!(code, "runs[di] = {{{first}, {first_of_order}, {bounds}}};\n}}");
 
-        let adjacent =
-            self.layout.columns.strided().next().filter(|digit| digit.2 == Holder::Register).map_or(1, |digit| digit.1);
+        let adjacent = self.layout.columns.adjacent();
         let width = 1 << (lines.vector_width(Source::Column).unwrap_or(1) | adjacent | columns).trailing_zeros();
         let is_ragged = !self.program.domain.columns.is_multiple_of(width);
         let strides = [(Some(lines), Source::Depth), (order, Source::Depth), (Some(lines), Source::Column)]

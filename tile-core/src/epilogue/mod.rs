@@ -41,7 +41,6 @@ mod value;
 
 pub use body::{emit, emit_body};
 pub use phases::{Along, Coverage, Phases};
-pub use top::MOST_ROUNDS;
 pub use value::{apply, pass_extent, pure_expression};
 
 use crate::element::ElementType;

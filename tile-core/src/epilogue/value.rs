@@ -5,7 +5,9 @@ use super::address::all;
 use crate::element::ElementType;
 use crate::emit::{Code, KernelBuilder};
 use crate::layout::Holder;
-use crate::program::{Access, Buffer, Grain, Link, LookupKind, Program, Source, Span, Store, ValueId, ValueOp};
+use crate::program::{
+    Access, Buffer, Coordinate, Grain, Link, LookupKind, Program, Source, Span, Store, ValueId, ValueOp,
+};
 use crate::scalar::{Precision, ScalarOp};
 
 /// The expression for a scalar operation, whose header becomes part of the source.
@@ -119,10 +121,24 @@ impl Phases<'_> {
         is_exact.then(|| format!("(void({}), f32(i32({a}) - i32({b})) + f32({a_offset} - {b_offset}))", self.at(from)))
     }
 
+    /// A column's position in a program that draws random numbers, written so that the compiler sees which of a thread's
+    /// neighbours share a counter. Every tile starts at a multiple of 4.
+    fn column_of_draws(&self, at: &Coordinate) -> Option<String> {
+        let draws = self.program.values.iter().any(|value| matches!(value.op, ValueOp::Map(ScalarOp::Philox, ..)));
+        let bits = self.layout.columns.adjacent().trailing_zeros().min(2);
+        (draws && bits > 0 && *at == Source::Column.into()).then(|| {
+            format!(
+                "((column >> {bits}) + (Columns::offset(j) >> {bits}) << {bits} | Columns::offset(j) % {})",
+                1 << bits
+            )
+        })
+    }
+
     /// The expression that computes a value from its operands.
     pub(super) fn expression(&self, id: ValueId, builder: &mut KernelBuilder) -> String {
         let span = self.spans[id.0];
         match &self.program[id].op {
+            ValueOp::Coordinate(at) if let Some(column) = self.column_of_draws(at) => column,
             // Saying that a coordinate fits in 32 bits lets the compiler compare it in one instruction.
             ValueOp::Coordinate(coordinate) if self.is_short_position(id) => {
                 format!("i64(i32({}))", self.coordinate(coordinate))

@@ -62,6 +62,11 @@ impl Digits {
         self.count(|holder| holder == Holder::Register)
     }
 
+    /// The neighbouring positions that one thread holds.
+    pub fn adjacent(&self) -> u32 {
+        self.strided().next().filter(|digit| digit.2 == Holder::Register).map_or(1, |digit| digit.1)
+    }
+
     /// The lanes of one warp that hold different positions.
     pub fn lanes(&self) -> u32 {
         self.count(|holder| matches!(holder, Holder::Lane(_)))

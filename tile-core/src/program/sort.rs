@@ -10,7 +10,7 @@ use crate::scalar::{Reduction, ScalarOp};
 
 /// The single elements that the first pass joins, if that is the whole row and otherwise; and the runs that a later one does.
 const WHOLE_ROW: usize = 1024;
-const FIRST_WAYS: usize = 128;
+const FIRST_WAYS: usize = 32;
 const WAYS: usize = 8;
 
 impl Program {

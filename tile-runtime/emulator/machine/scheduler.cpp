@@ -159,9 +159,15 @@ void Barrier::wait(u32 phase, const char* name) {
     acquire();
 }
 
-void sync_threads(u32 number, u32 threads) {
+static Barrier& named_barrier(u32 number, u32 threads) {
     if (number >= 16 || threads % launch.lanes) fail("barrier %u for %u threads does not exist", number, threads);
-    Barrier& barrier = self->warp->block->barriers[number];
+    return self->warp->block->barriers[number];
+}
+
+void arrive_threads(u32 number, u32 threads) { named_barrier(number, threads).arrive(threads), sync_warp(); }
+
+void sync_threads(u32 number, u32 threads) {
+    Barrier& barrier = named_barrier(number, threads);
     barrier.wait(barrier.arrive(threads), number == 0 ? "the block's barrier" : "a named barrier");
 }
 

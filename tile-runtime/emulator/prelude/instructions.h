@@ -11,7 +11,7 @@ namespace tile {
 
 using emulator::mbarrier_init, emulator::mbarrier_arrive_expecting, emulator::mbarrier_wait,
     emulator::fence_async_proxy;
-using emulator::shared_address, emulator::elect_one, emulator::sync_threads;
+using emulator::shared_address, emulator::elect_one, emulator::sync_threads, emulator::arrive_threads;
 inline void fence_mbarrier_init() {}
 inline void mbarrier_arrive(u32 barrier) { mbarrier_arrive_expecting(barrier, 0); }
 
@@ -31,7 +31,7 @@ inline bool any_lane(bool vote) {
 }
 inline u32 lowest_lane(u32 lanes) { return __builtin_ctz(lanes); }
 // One thread runs at a time.
-inline u32 take_ticket(u32* counter) { return (*counter)++; }
+inline u32 take_tickets(u32* counter, u32 count) { return __atomic_fetch_add(counter, count, __ATOMIC_RELAXED); }
 
 // Launches never overlap here.
 inline void allow_next_launch() {}

@@ -9,13 +9,13 @@ use crate::program::{Access, Source, VECTOR_BYTES};
 const RUN: usize = 4;
 
 pub fn write(schedule: &Schedule, mut builder: KernelBuilder) -> Template {
-    let (&Schedule { threads, lanes, digit_bits, shared_bytes }, class) = (schedule, builder.class());
+    let (&Schedule { threads, lanes, blocks, digit_bits, .. }, class) = (schedule, builder.class());
     let [keys, weights, target] = operands(class).expect("the schedule is for a cutoff");
     builder.include("mainloop/cutoff.h");
     builder.include("ptx/launch.cuh");
     let rank = builder.pass_tiling(false);
     emit!(builder.definitions, "struct Shape {{\nstatic constexpr int LANES = {lanes}, RANK = {rank};");
-    emit!(builder.definitions, "static constexpr int ROWS = 1, COLUMNS = 1, BLOCKS = 1;\n}};");
+    emit!(builder.definitions, "static constexpr int ROWS = 1, COLUMNS = 1, BLOCKS = {blocks};\n}};");
     let columns = builder.pass_count("columns", |call| call.domain().columns);
     let bits = builder.pass_count("position_bits", |call| call.domain().columns.next_power_of_two().ilog2() as usize);
 
@@ -27,7 +27,19 @@ pub fn write(schedule: &Schedule, mut builder: KernelBuilder) -> Template {
         })
     };
     let mut body = Code::default();
-    emit!(body, "const GridBlock<Shape> block(args.tiling, 1, 1);\nallow_next_launch();\nwait_for_earlier_launches();");
+    let bytes = schedule.exchange_bytes();
+    if blocks > 1 {
+        builder.include("mainloop/grid_cluster.cuh");
+        builder.include("cluster_exchange.cuh");
+        emit!(body, "ClusterBlock<Shape> block(args.tiling, 1, 1);\nblock.join();");
+        emit!(body, "using Exchange = ClusterExchange<decltype(block), {bytes}, {blocks}>;");
+    } else {
+        emit!(
+            body,
+            "GridBlock<Shape> block(args.tiling, 1, 1);\nusing Exchange = BlockExchange<decltype(block), {bytes}>;"
+        );
+    }
+    emit!(body, "allow_next_launch();\nwait_for_earlier_launches();");
     for (name, access) in [("keys", keys), ("weights", weights)] {
         let (element, width) = (access.element, access.vector_width(Source::Column).unwrap_or(1) as usize);
         let is_aligned = width >= RUN.min(VECTOR_BYTES / element.bytes());
@@ -37,8 +49,16 @@ pub fn write(schedule: &Schedule, mut builder: KernelBuilder) -> Template {
     }
     let [wanted, result] = [target, &class.stores[0].access].map(|access| start(access, &mut builder));
     let types = format!("{}, {}", keys.element.compute(), target.element);
-    emit!(body, "Cutoff<{types}, {threads}, {lanes}, {digit_bits}> cutoff{{{columns}, {{int({bits})}}}};");
+    let sizes = format!("{threads}, {lanes}, {blocks}, {digit_bits}, {}", schedule.bins_offset());
+    let arguments = format!("{{block, block.exchange_area()}}, {columns}, {{int({bits})}}");
+    emit!(body, "Cutoff<{types}, Exchange, {sizes}> cutoff{{{arguments}}};");
     emit!(body, "cutoff.find(keys, weights, *({wanted}), {result});");
     let details = vec![("pipeline", format!("a cutoff, {digit_bits} bits in each pass over a row"))];
-    builder.finish(&body, Geometry { shared_bytes, ..Geometry::of(threads) }, details)
+    let geometry = Geometry {
+        shared_bytes: schedule.shared_bytes(),
+        cluster: blocks,
+        resident_blocks: if blocks > 1 { 2 } else { 1 },
+        ..Geometry::of(threads)
+    };
+    builder.finish(&body, geometry, details)
 }

@@ -15,6 +15,8 @@ use crate::target::Card;
 
 /// The blocks for each SM that a reduction over few, long rows is split into.
 const BLOCKS_PER_SM: usize = 8;
+/// The shared memory of `ClusterBlock`'s barriers.
+pub const CLUSTER_BARRIER_BYTES: u32 = 16;
 
 /// How a kernel's tiles are gathered into items.
 #[derive(Clone, Copy, Debug)]

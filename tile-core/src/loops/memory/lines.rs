@@ -19,7 +19,11 @@ const ROW_LIMITS: [(u32, u32); 4] = [(32, THREADS), (32, 512), (64, THREADS), (6
 /// The same for rows that are moved an element at a time, which costs each thread more to set up.
 const SINGLE_LIMITS: [(u32, u32); 4] = [(64, 128), (64, THREADS), (64, 512), (32, THREADS)];
 /// The same for rows whose threads also keep a state for each column.
-const DESCENT_LIMITS: [(u32, u32); 4] = [(16, THREADS), (16, 512), (32, THREADS), (32, 512)];
+const DESCENT_LIMITS: [(u32, u32); 4] = [(32, 128), (16, 512), (32, THREADS), (32, 512)];
+/// The same for rows that are ranked by counting, whose steps wait for each other.
+const COUNTING_LIMITS: [(u32, u32); 3] = [(8, THREADS), (16, THREADS), (32, THREADS)];
+/// The vectors of one row that a thread sums, since each run first waits for its bounds and its order.
+const RUN_VECTORS: u32 = 4;
 /// The fewest threads that share a row that is moved singly.
 const SINGLE_THREADS: u32 = 8;
 
@@ -49,27 +53,59 @@ pub(super) fn tiled(traffic: &Traffic, card: &Card, deep: bool) -> Shape {
     shape
 }
 
+/// A shape for sums of runs of lines, unless the launch is too small or its lines too short to give a thread more of a row.
+pub(super) fn summing(traffic: &Traffic, card: &Card) -> Option<Shape> {
+    let vector = traffic.vector(COLUMNS);
+    let along = traffic.extents[COLUMNS] / (vector * RUN_VECTORS) as usize;
+    let is_large = traffic.points() / (vector * RUN_VECTORS) as usize >= 2 * BUSY_THREADS * card.sms();
+    let is_plain = traffic.major_axis() == COLUMNS && !traffic.is_staged(COLUMNS);
+    (is_plain && is_large && along >= run_threads(traffic, COLUMNS, vector) as usize).then(|| {
+        let along = 1 << along.min(2 * card.lanes() as usize).ilog2();
+        let mut shape = Shape::new(COLUMNS, vector, [THREADS / along, along], card.lanes());
+        shape.axes[COLUMNS].repeats = RUN_VECTORS;
+        shape
+    })
+}
+
 /// A shape for reductions along rows that need not be held, since a block can walk along a long one.
 pub(super) fn folding(traffic: &Traffic, card: &Card) -> Shape {
-    let mut shape = holding(traffic, card, traffic.vector(traffic.major_axis()), ROW_LIMITS[0]);
+    let mut shape = holding(traffic, card, traffic.vector(traffic.major_axis()), ROW_LIMITS[0], true);
     shape.axes[COLUMNS].blocks = 1;
     shape
 }
 
+/// What the threads of a row kernel do beside reducing its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Duty {
+    None,
+    Descent,
+    Counting,
+}
+
 /// The shapes whose tiles hold whole rows, from the best to the one that holds most.
-pub(super) fn whole_rows(traffic: &Traffic, descends: bool, card: &Card) -> impl Iterator<Item = Shape> {
+pub(super) fn whole_rows(traffic: &Traffic, duty: Duty, card: &Card) -> Vec<Shape> {
     // Cutting vectors out of misaligned ones takes more instructions than a reduction leaves time for.
     let singly = traffic.major_axis() == COLUMNS && traffic.is_staged(COLUMNS);
     let (vector, limits) =
         if singly { (1, &SINGLE_LIMITS[..]) } else { (traffic.vector(traffic.major_axis()), &ROW_LIMITS[..]) };
-    let limits = if descends { &DESCENT_LIMITS } else { limits };
+    let limits = match duty {
+        Duty::None => limits,
+        Duty::Descent => &DESCENT_LIMITS,
+        Duty::Counting => &[&COUNTING_LIMITS, limits].concat(),
+    };
     // Staged rows of wider elements would leave shared memory for too few blocks.
-    let shrink = if singly && !descends && traffic.element_bytes(COLUMNS) > 2 { 2 } else { 1 };
-    let shapes =
-        limits.iter().map(move |&(elements, threads)| holding(traffic, card, vector, (elements / shrink, threads)));
-    shapes.filter(|shape| {
-        card.limits.resident_clusters.get(shape.axes[COLUMNS].blocks as usize - 1).is_some_and(|&count| count > 0)
-    })
+    let shrink = if singly && duty == Duty::None && traffic.element_bytes(COLUMNS) > 2 { 2 } else { 1 };
+    let shape = |&(elements, threads): &(u32, u32)| {
+        holding(traffic, card, vector, ((elements / shrink).max(vector), threads), duty != Duty::Descent)
+    };
+    let mut shapes: Vec<_> = limits.iter().map(shape).collect();
+    let blocks = |shape: &Shape| shape.axes[COLUMNS].blocks as usize;
+    shapes.retain(|shape| card.limits.resident_clusters.get(blocks(shape) - 1).is_some_and(|&count| count > 0));
+    if duty == Duty::Descent {
+        // Too few of these blocks share an SM to hide a cluster's exchanges.
+        shapes.sort_by_key(|shape| blocks(shape).min(3));
+    }
+    shapes
 }
 
 /// One block for a row of `width`, with its elements dealt out singly, unless that gives each thread too many.
@@ -89,7 +125,13 @@ pub(super) fn searching(traffic: &Traffic, is_folded: bool, card: &Card) -> Shap
 }
 
 /// The fewest threads that hold a row with at most `elements` each, in blocks of at most `most_threads`.
-fn holding(traffic: &Traffic, card: &Card, vector: u32, (elements, most_threads): (u32, u32)) -> Shape {
+fn holding(
+    traffic: &Traffic,
+    card: &Card,
+    vector: u32,
+    (elements, most_threads): (u32, u32),
+    may_spread: bool,
+) -> Shape {
     let major = traffic.major_axis();
     let run = run_threads(traffic, major, vector);
     let fewest = if traffic.is_staged(major) { run.min(SINGLE_THREADS) } else { run };
@@ -97,7 +139,7 @@ fn holding(traffic: &Traffic, card: &Card, vector: u32, (elements, most_threads)
     let vectors = traffic.extents[COLUMNS].div_ceil(row_vector as usize);
     let wanted = power_of_two(vectors.div_ceil((elements / vector) as usize), 1 << 30).max(fewest);
     // Once a row takes several warps, more of them cost nothing, and fewer bytes in flight suit the memory.
-    let spreads = vector > 1 && wanted > card.lanes() && wanted.saturating_mul(beside) < THREADS;
+    let spreads = may_spread && vector > 1 && wanted > card.lanes() && wanted.saturating_mul(beside) < THREADS;
     let wanted = if spreads { 2 * wanted } else { wanted };
     let along = wanted.min(most_threads / beside);
     let (along, held, blocks) = if vector > 1 && major == COLUMNS && wanted > THREADS {

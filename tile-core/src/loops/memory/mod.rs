@@ -32,6 +32,7 @@ use crate::layout::Layout;
 use crate::program::{LookupKind, Program, ValueOp, Workspace};
 use crate::schedule::{Key, Pipeline, Violation};
 use crate::target::Card;
+use lines::Duty;
 use shape::Shape;
 use simpler::SCANNED_GROUPS;
 use staging::Staging;
@@ -125,10 +126,15 @@ fn candidates(
         let step = [layout.rows.registers(), layout.columns.registers()];
         return Ok(vec![("iterator", layout, step, None)]);
     }
+    let duty = match descends {
+        true => Duty::Descent,
+        false if program.tops().any(|(_, top)| top.is_long(program)) => Duty::Counting,
+        false => Duty::None,
+    };
     if reductions.holds_rows {
         // A row may still fit where the listed width does not.
         let listed = widths::listed(traffic);
-        let shapes = lines::whole_rows(&listed, descends, card).chain(lines::whole_rows(traffic, descends, card));
+        let shapes = [&listed, traffic].into_iter().flat_map(|traffic| lines::whole_rows(traffic, duty, card));
         // A top cannot be cut, and a short scan cannot be taken in groups.
         let (width, has_top) = (traffic.extents[COLUMNS], program.tops().next().is_some());
         let is_short = program.ordered_runs().next().is_some() && width <= SCANNED_GROUPS[traffic.major_axis()];
@@ -137,19 +143,24 @@ fn candidates(
     }
     if let Some(Over::Groups(width)) = program.ordered_runs().next() {
         let group = Traffic { extents: [traffic.extents[ROWS], width], ..traffic.clone() };
-        let shapes = lines::whole_rows(&group, false, card).chain(lines::plain_row(width, card));
+        let shapes = lines::whole_rows(&group, duty, card).into_iter().chain(lines::plain_row(width, card));
         return Ok(shapes.map(|shape| named("rows", shape)).collect());
     }
-    let searches =
-        |op: &ValueOp| matches!(op, ValueOp::Lookup(lookup) if matches!(lookup.kind, LookupKind::CountBelow(_)));
-    let best = if program.values.iter().any(|value| searches(&value.op)) {
+    let lookups = || {
+        program
+            .values
+            .iter()
+            .filter_map(|value| if let ValueOp::Lookup(lookup) = &value.op { Some(lookup) } else { None })
+    };
+    let best = if lookups().any(|lookup| matches!(lookup.kind, LookupKind::CountBelow(_))) {
         named("searches", lines::searching(traffic, reductions.over_columns, card))
     } else if pipeline.transpose || traffic.is_crosswise() {
         named("batched transpose", crosswise::transposing(traffic, pipeline, card)?)
     } else if reductions.over_columns && !reductions.over_rows {
         named("rows", lines::folding(&widths::listed(traffic), card))
     } else {
-        named("element-wise", lines::tiled(traffic, card, reductions.over_rows))
+        let summing = lines::summing(traffic, card).filter(|_| lookups().next().is_some() && !reductions.over_rows);
+        named("element-wise", summing.unwrap_or(lines::tiled(traffic, card, reductions.over_rows)))
     };
     Ok(vec![best, named("element-wise", lines::smallest(card))])
 }

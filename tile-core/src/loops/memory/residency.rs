@@ -2,6 +2,7 @@
 
 use super::traffic::{ROWS, Traffic, VECTOR_BYTES};
 use crate::epilogue::{Coverage, Phases};
+use crate::loops::grid::CLUSTER_BARRIER_BYTES;
 use crate::target::Card;
 
 /// The registers of an SM.
@@ -12,8 +13,6 @@ const THREAD_REGISTERS: u32 = 255;
 const WORKING_REGISTERS: u32 = 28;
 /// Those that will do when its tensors are staged, at the price of a few spills.
 const FEWEST_WORKING_REGISTERS: u32 = 12;
-/// The shared memory of `ClusterBlock`'s barriers.
-const CLUSTER_BARRIER_BYTES: u32 = 16;
 
 /// Whether what a program's reductions keep fits in registers and shared memory.
 pub(super) fn has_room(phases: &Phases, card: &Card) -> bool {
