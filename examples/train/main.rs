@@ -26,7 +26,7 @@ struct Options {
     /// Computes in f32, not in bf16
     #[arg(long)]
     f32: bool,
-    /// Writes the first weights here, as one run of f32, for peer.py
+    /// Writes the first weights here, as one run of f32, for twin.py
     #[arg(long)]
     weights: Option<PathBuf>,
 }

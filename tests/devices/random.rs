@@ -72,7 +72,7 @@ fn numbers_depend_on_their_position_and_not_on_the_layout(device: &Device) -> Re
     let box_muller = |at: &[usize]| {
         let (radius, angle) =
             ((-2.0 * (1.0 - fraction(at, at[2] & !1)).ln()).sqrt(), fraction(at, at[2] | 1) * std::f64::consts::TAU);
-        radius * if at[2] % 2 == 0 { angle.cos() } else { angle.sin() }
+        radius * if at[2].is_multiple_of(2) { angle.cos() } else { angle.sin() }
     };
     for placement in [Placement::DENSE, Placement::TRANSPOSED] {
         let output = || Guarded::output(device, shape, placement);

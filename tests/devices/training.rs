@@ -17,7 +17,7 @@ use train::parameter::{Initialiser, Trained};
 
 device_tests![Hardware => the_losses_are_pytorchs_in_f32, the_losses_are_near_them_in_bf16];
 
-/// What `examples/train/peer.py --f32` prints, with PyTorch on a CPU.
+/// What `examples/train/twin.py --f32` prints, with PyTorch on a CPU.
 const LOSSES: [f64; 20] = [
     5.36605, 5.39865, 5.44461, 5.38004, 5.29601, 5.26254, 5.18396, 5.15532, 5.11617, 5.07073, 5.07429, 4.98121,
     4.95985, 4.91242, 4.85986, 4.80884, 4.80048, 4.71657, 4.67922, 4.69503,

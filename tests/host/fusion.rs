@@ -1,7 +1,7 @@
 //! Where graphs are cut, and that programs keep their rules through every rewrite.
 
 use rand::Rng;
-use tile_core::program::{Buffer, Grain, Program, Source, Store, ValueOp, Workspace, fuse};
+use tile_core::program::{Access, Buffer, Grain, Program, Source, Store, ValueOp, Workspace, fuse};
 use tile_runtime::graph::{Axis, Graph, NodeId, Op, Over, Role};
 use tile_runtime::prelude::*;
 use tile_runtime::{Kernel, PlanError, Result, kernels};
@@ -192,7 +192,10 @@ fn assert_rules(programs: &[Program], case: &Case) {
                 access.depends_on(source) || access.values().any(|position| follows[position.0])
             };
             check((0..domain.batch.len()).map(Source::Batch).all(tells_apart), "stores tell the batch apart");
-            let in_place = |load: &tile_core::program::Access| load == access && domain.is_filled_by(span);
+            // A scatter's store also names the rows, with a stride of 0, which moves no address.
+            let address =
+                |access: &Access| Vec::from_iter(access.terms.iter().filter(|term| term.stride != 0).cloned());
+            let in_place = |load: &Access| address(load) == address(access) && domain.is_filled_by(span);
             check(program.loads().all(|load| load.buffer != access.buffer || in_place(load)), "updates are in place");
             written.push(access.buffer);
         }

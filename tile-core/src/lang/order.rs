@@ -5,6 +5,7 @@ use crate::element::{Arithmetic, Element, Integer, Real};
 
 /// A tile with the batch axes and rows of `S`, and the columns `C`.
 type WithColumns<T, S, C> = Tile<T, <S as Shape>::With<<S as Shape>::Rows, C>>;
+type Top<T, S, const K: usize> = WithColumns<T, S, Const<K>>;
 
 impl<T: Element<Compute: Arithmetic>, S: Shape> Tile<T, S> {
     /// The `K` largest values of each row, largest first, and their positions. `K` is from 1 to 1,024.
@@ -12,7 +13,7 @@ impl<T: Element<Compute: Arithmetic>, S: Shape> Tile<T, S> {
     /// NaN comes first, and equals are in the order of their positions. A row of fewer than `K` ends in the lowest value,
     /// at position -1.
     #[doc(alias = "topk", alias = "top_k")]
-    pub fn row_top<const K: usize>(self) -> (WithColumns<T::Compute, S, Const<K>>, WithColumns<i64, S, Const<K>>) {
+    pub fn row_top<const K: usize>(self) -> (Top<T::Compute, S, K>, Top<i64, S, K>) {
         let [values, positions] = self.handle.top(K);
         (Tile::new(values), Tile::new(positions))
     }

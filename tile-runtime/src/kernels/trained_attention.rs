@@ -4,6 +4,8 @@ use super::Dropout;
 use super::attention::{from_end, scale};
 use crate::prelude::*;
 
+type Mask<B, H, G, L, S> = Tile<bool, (B, H, G, L, S)>;
+
 /// One attention, from which a kernel with any mask takes either pass.
 pub struct Attention<T: Float, B: Dim, H: Dim, G: Dim, L: Dim, S: Dim, D: Dim, E: Dim> {
     /// The queries, of which `G` heads share one of keys and values.
@@ -13,7 +15,7 @@ pub struct Attention<T: Float, B: Dim, H: Dim, G: Dim, L: Dim, S: Dim, D: Dim, E
     /// The values.
     pub v: In<T, (B, H, One, S, E)>,
     /// Which keys each query sees, unless it sees them all.
-    pub sees: Option<Tile<bool, (B, H, G, L, S)>>,
+    pub sees: Option<Mask<B, H, G, L, S>>,
     /// What drops weights after the softmax.
     pub dropout: Option<Dropout>,
 }
@@ -63,7 +65,7 @@ impl<T: Float<Compute = f32>, B: Dim, H: Dim, G: Dim, L: Dim, S: Dim, D: Dim, E:
     }
 }
 
-fn mask<const CAUSAL: bool, B: Dim, H: Dim, G: Dim, L: Dim, S: Dim>() -> Option<Tile<bool, (B, H, G, L, S)>> {
+fn mask<const CAUSAL: bool, B: Dim, H: Dim, G: Dim, L: Dim, S: Dim>() -> Option<Mask<B, H, G, L, S>> {
     CAUSAL.then(|| positions::<S>().le(from_end::<L>() + extent::<S>()).broadcast())
 }
 

@@ -1,6 +1,6 @@
 //! Writes the kernel around `device/mainloop/cutoff.h`.
 
-use super::{Schedule, operands};
+use super::schedule::{Schedule, operands};
 use crate::emit::{Code, Geometry, KernelBuilder, Template, emit};
 use crate::epilogue::address;
 use crate::program::{Access, Source, VECTOR_BYTES};
