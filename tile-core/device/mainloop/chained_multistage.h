@@ -105,7 +105,8 @@ struct ChainMultistage {
     TILE_DEVICE void run() {
         Feeding<Config, Slab> feeding(args, slab);
         LongSums<Config, Totals::COUNT> long_sums;
-        _Pragma("unroll 1") for (u32 number = block_index() * slab.work.item.entries(args.order);; ++number) {
+        u32 number = block_index() * slab.work.item.entries(args.order);
+        _Pragma("unroll 1") for (;; ++number) {
             sum_entry(number, feeding, long_sums);
             if (slab.work.item.is_last_entry(args.order)) break;
             sync_block();
@@ -114,6 +115,8 @@ struct ChainMultistage {
         long_sums.add_to(sums.value);
         Finished<Config, Totals> finished{sums};
         feeding.finish(finished.states);
+        // The item's number takes fewer registers to hold than its coordinates.
+        if constexpr (Config::LANES == 32) slab.find(args.order, opaque(number));
         slab.first_column = 0;
         run_once<Config::template Epilogue>(args, slab, finished);
     }

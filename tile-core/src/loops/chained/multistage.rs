@@ -48,6 +48,10 @@ impl Stages {
         let instructions = available(family, [chain.operands()[0].element; 2], ProductMode::Full, card);
         let instruction = instructions.into_iter().find(|instruction| instruction.m == UNIT)?;
 
+        // A loop over batch entries keeps more strides than a wave has scalar registers for.
+        if family.is_amd() && chain.summed.is_some() {
+            return None;
+        }
         let [scores, sums] = chain.parts();
         let (key, value) = (scores * key, sums * value);
 
