@@ -221,11 +221,6 @@ fn run(options: &Options) -> Result<()> {
     };
     let compiled: Vec<_> = compilers.install(|| workloads.par_iter().with_max_len(1).map(compile).collect());
 
-    if let Ok(p) = std::env::var("ZZ_WAIT") {
-        while !std::path::Path::new(&p).exists() {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-    }
     let cublas = (!options.no_cublas || options.peers.is_some()).then(|| Cublas::new(&device)).transpose()?;
     let mut bench = Bench { device, method: Method::STANDARD, cublas };
     let mut report = Report::new(options.csv.as_deref(), options.plans)?;

@@ -97,20 +97,6 @@ impl Compiler {
 
     /// Compiles self-contained source, unless the disk cache has its binary. `name` labels it in errors and dumps.
     pub fn compile_source(&self, name: &str, source: &str) -> Result<Binary> {
-        let source = &(std::env::var("ZZ_DEFS")
-            .unwrap_or_default()
-            .split(',')
-            .filter(|d| !d.is_empty())
-            .map(|d| format!("#define ZZ_{}\n", d.replace('=', " ")))
-            .collect::<String>()
-            + source)[..];
-        let source = &match std::env::var("ZZ_SUB") {
-            Ok(s) => s.split(";;").fold(source.to_string(), |t, s| {
-                let (a, b) = s.split_once("=>").unwrap();
-                t.replace(&a.replace('~', " "), &b.replace('~', " "))
-            }),
-            _ => source.into(),
-        }[..];
         let file = dump(name, source, self.rtc.extension)?;
         let (began, architecture) = (Instant::now(), self.architecture());
         let key = [&format!("{self:?}"), &self.rtc.build.file_name, &self.rtc.build.checksum, source];
