@@ -69,7 +69,7 @@ cases! {
     long_paged_heads = 132, "paged 9x2048x8/2x256", "chained";
     backward_of_many_items = 132, "causal_backward 3x1500x24/8x128", "sums entries";
     backward_of_few_items = 132, "full_backward 1x2500x8/2x64", "2 of scores";
-    backward_of_the_longest_heads = 2, "causal_backward 1x4500x1/1x256", "for each of";
+    backward_of_the_longest_heads = 2, "causal_backward 1x4500x1/1x256", "one slice of";
     heads_that_no_loop_chains = 2, "causal 1x5000x2/1x264 queries=700", "for each of";
 }
 

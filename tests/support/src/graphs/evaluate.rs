@@ -130,6 +130,8 @@ impl Case {
             _ => None,
         };
         let shared_depth = latitude.may_share_sum.then(|| self.graph.nodes.iter().filter_map(depth_of).sum());
+        let of_entries = |entries: usize| Some(entries * shared_depth.or(depth_of(node))?);
+        let shared_depth = latitude.summed_entries.map_or(shared_depth, of_entries);
         let product = Product::new(&self.graph, &self.extents, tiles, factors, target, shared_depth);
         Tile::from_fn(&node.shape, &self.extents, |_, point| product.at(point))
     }

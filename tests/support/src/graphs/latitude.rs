@@ -2,7 +2,7 @@
 
 use tile_runtime::Target;
 use tile_runtime::graph::{Axis, Graph, NodeId, Op, Over};
-use tile_runtime::scalar::{Precision, ScalarOp};
+use tile_runtime::scalar::{Precision, Reduction, ScalarOp};
 
 use super::Case;
 
@@ -16,6 +16,8 @@ pub struct Latitude {
     pub is_logistic: bool,
     /// It is a product that may be summed in one accumulator with others.
     pub may_share_sum: bool,
+    /// How many of its batch entries are summed, which a product may do in one accumulator.
+    pub summed_entries: Option<usize>,
     /// It rounds a product's operand to 16 bits, and may do so before a factor for each row is applied.
     pub may_round_early: bool,
 }
@@ -48,6 +50,15 @@ impl Case {
                     }
                 }
                 _ => {}
+            }
+        }
+        for (at, node) in graph.nodes.iter().enumerate().rev() {
+            if let Op::ReduceBatch(Reduction::Sum, place, input) = node.op {
+                let shape = &graph.nodes[input.0].shape;
+                let entries = shape[shape.len() - 3 - place].extent(&self.extents);
+                let entries = entries * latitudes[at].summed_entries.unwrap_or(1);
+                let summed = &mut latitudes[origin(graph, input).0].summed_entries;
+                *summed = (*summed).max((entries > 1).then_some(entries));
             }
         }
         latitudes
