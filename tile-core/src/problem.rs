@@ -78,7 +78,61 @@ impl Graph {
         self.parameters.iter().filter(|parameter| parameter.role != Role::Number)
     }
 
-    fn named_extents<T>(&self, found: Vec<Option<T>>) -> Result<Vec<T>, PlanError> {
+    /// The extent of each named axis, once `tensors` are seen to agree. `others` has the axes that none of them has.
+    pub fn extents<'a>(
+        &self,
+        tensors: impl Iterator<Item = (&'a Parameter, &'a TensorLayout)>,
+        others: &[(&str, usize)],
+    ) -> Result<Vec<usize>, PlanError> {
+        let mut axes = Vec::new();
+        for (parameter, layout) in tensors {
+            let expected = parameter.shape.len();
+            if let Some(found) = [layout.shape.len(), layout.strides.len()].into_iter().find(|&n| n != expected) {
+                return Err(PlanError::WrongRank { parameter: parameter.name.clone(), expected, found });
+            }
+            axes.extend(parameter.shape.iter().zip(&layout.shape).map(|(axis, &extent)| (parameter, axis, extent)));
+        }
+
+        let mut first_seen = vec![None; self.axis_names.len()];
+        for &(parameter, axis, extent) in &axes {
+            let Axis::Named(position) = *axis else { continue };
+            let &mut (first, first_extent) = first_seen[position].get_or_insert((parameter, extent));
+            if first_extent != extent {
+                return Err(PlanError::ExtentMismatch {
+                    axis: self.axis_names[position].clone(),
+                    first: first.name.clone(),
+                    first_extent,
+                    second: parameter.name.clone(),
+                    second_extent: extent,
+                });
+            }
+        }
+        // An axis that tensors have only in groups, such as the keys of a table of pages, is whole groups.
+        for &(parameter, mut axis, mut extent) in &axes {
+            while let Axis::Groups(inner, width) = axis {
+                (axis, extent) = (inner, extent.saturating_mul(*width));
+            }
+            if let Axis::Named(position) = *axis {
+                first_seen[position].get_or_insert((parameter, extent));
+            }
+        }
+        let extent = |(seen, name): (Option<(_, usize)>, &String)| {
+            seen.map(|(_, extent)| extent).or_else(|| Some(others.iter().find(|(axis, _)| axis == name)?.1))
+        };
+        let named = self.named_extents(first_seen.into_iter().zip(&self.axis_names).map(extent).collect())?;
+
+        match axes.into_iter().find(|(_, axis, found)| axis.extent(&named) != *found) {
+            Some((parameter, axis, found)) => Err(PlanError::WrongExtent {
+                parameter: parameter.name.clone(),
+                axis: axis.spelled(&self.axis_names),
+                expected: axis.extent(&named),
+                found,
+            }),
+            None => Ok(named),
+        }
+    }
+
+    fn named_extents(&self, found: Vec<Option<usize>>) -> Result<Vec<usize>, PlanError> {
         let named = found.into_iter().zip(&self.axis_names);
         named.map(|(extent, axis)| extent.ok_or_else(|| PlanError::MissingExtent { axis: axis.clone() })).collect()
     }
@@ -143,48 +197,6 @@ impl Problem {
         if graph.tensors().count() != self.tensors.len() {
             return Err(PlanError::WrongTensorCount { expected: graph.tensors().count(), found: self.tensors.len() });
         }
-        let mut axes = Vec::new();
-        for (parameter, layout) in graph.tensors().zip(&self.tensors) {
-            let expected = parameter.shape.len();
-            if let Some(found) = [layout.shape.len(), layout.strides.len()].into_iter().find(|&n| n != expected) {
-                return Err(PlanError::WrongRank { parameter: parameter.name.clone(), expected, found });
-            }
-            axes.extend(parameter.shape.iter().zip(&layout.shape).map(|(axis, &extent)| (parameter, axis, extent)));
-        }
-
-        let mut first_seen = vec![None; graph.axis_names.len()];
-        for &(parameter, axis, extent) in &axes {
-            let Axis::Named(position) = *axis else { continue };
-            let &mut (first, first_extent) = first_seen[position].get_or_insert((parameter, extent));
-            if first_extent != extent {
-                return Err(PlanError::ExtentMismatch {
-                    axis: graph.axis_names[position].clone(),
-                    first: first.name.clone(),
-                    first_extent,
-                    second: parameter.name.clone(),
-                    second_extent: extent,
-                });
-            }
-        }
-        // An axis that tensors have only in groups, such as the keys of a table of pages, is whole groups.
-        for &(parameter, mut axis, mut extent) in &axes {
-            while let Axis::Groups(inner, width) = axis {
-                (axis, extent) = (inner, extent.saturating_mul(*width));
-            }
-            if let Axis::Named(position) = *axis {
-                first_seen[position].get_or_insert((parameter, extent));
-            }
-        }
-        let named: Vec<usize> = graph.named_extents(first_seen)?.into_iter().map(|(_, extent)| extent).collect();
-
-        match axes.into_iter().find(|(_, axis, found)| axis.extent(&named) != *found) {
-            Some((parameter, axis, found)) => Err(PlanError::WrongExtent {
-                parameter: parameter.name.clone(),
-                axis: axis.spelled(&graph.axis_names),
-                expected: axis.extent(&named),
-                found,
-            }),
-            None => Ok(named),
-        }
+        graph.extents(graph.tensors().zip(&self.tensors), &[])
     }
 }

@@ -31,6 +31,8 @@ use crate::syntax::{Context, Errors};
 /// | `name::prepare(&device, …)` | Plans, compiles and allocates now, giving a `PreparedName` with `launch(…)`. |
 /// | `name::plan(target, extents)`, `name::plan_with(&problem)` | Plans with no device. |
 /// | `name::kernel(…)` | Gives the untyped `Kernel` of a variant. |
+/// | `name::candle(…)` | With the feature `candle`, calls it on candle's tensors and returns its outputs. |
+/// | `name::python()` | With the feature `python`, gives what `python::export` takes. |
 #[proc_macro_attribute]
 pub fn tile_kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     expand_function("tile_kernel", item, |function, errors| kernel::expand(options.into(), function, errors))

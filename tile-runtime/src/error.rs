@@ -68,6 +68,11 @@ pub enum Error {
     WrongElement { kernel: String, parameter: String, expected: ElementType, found: ElementType },
     #[error("kernel `{kernel}` is launched on {expected}, but `{parameter}` is on {found}")]
     WrongDevice { kernel: String, parameter: String, expected: String, found: String },
+    #[error("`{parameter}` of kernel `{kernel}` cannot take this argument: {reason}")]
+    InvalidArgument { kernel: String, parameter: String, reason: String },
+    #[cfg(feature = "candle")]
+    #[error("candle failed: {message}")]
+    Candle { message: String },
     #[error("kernel `{kernel}` was prepared for `{parameter}` with {expected}, but it now has {found}")]
     NotAsPrepared { kernel: String, parameter: String, expected: String, found: String },
     #[error("an earlier launch of kernel `{kernel}` found an index past the end in `{parameter}`")]

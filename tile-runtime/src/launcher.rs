@@ -87,3 +87,23 @@ fn with_present<'a, T, const N: usize>(
     let mut packed: [Argument; N] = std::array::from_fn(|_| present.next().unwrap_or_else(|| Argument::number(false)));
     call(&mut packed[..count])
 }
+
+/// Defines a macro that keeps its input if `$feature` is on. A `#[cfg]` in generated code would ask the user's crate.
+macro_rules! gate {
+    ($name:ident, $feature:literal, $dollar:tt) => {
+        #[cfg(feature = $feature)]
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! $name { ($dollar($dollar code:tt)*) => { $dollar($dollar code)* }; }
+        #[cfg(not(feature = $feature))]
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! $name {
+            ($dollar($dollar code:tt)*) => {};
+        }
+        pub use $name;
+    };
+}
+
+gate!(with_candle, "candle", $);
+gate!(with_python, "python", $);

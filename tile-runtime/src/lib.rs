@@ -9,11 +9,14 @@
 //! | Its arguments | [`Tensor`], [`View`], [`SparseTensor`] |
 //! | Ready-made kernels | [`kernels`] |
 //! | How a kernel will run, and pinning that | [`plan::Plan`], [`macro@pipeline`] |
+//! | Other frameworks | The modules `candle` and `python`, each under the feature of its name |
 //! | Deployment | [`Kernel::warm`], [`Prepared`], [`Recording`], [`Tuning`], [`compile::Bundle`] |
 
 // The macros name this crate as its users do.
 extern crate self as tile_runtime;
 
+#[cfg(any(feature = "candle", feature = "python"))]
+mod adapters;
 pub mod compile;
 mod cpu;
 mod device;
@@ -34,6 +37,10 @@ mod region;
 mod stored;
 mod tensor;
 
+#[cfg(feature = "candle")]
+pub use adapters::candle;
+#[cfg(feature = "python")]
+pub use adapters::python;
 pub use cudarc;
 pub use device::{Device, Recording, Tuning};
 pub use emulate::Emulation;

@@ -6,6 +6,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Attribute, Block, ItemFn};
 
+use super::adapters;
 use super::parameter::{Kind, Parameter};
 use super::parse::Kernel;
 use crate::syntax::{Library, generic_name, private};
@@ -28,6 +29,7 @@ pub fn kernel(kernel: &Kernel, body: Option<&Block>, library: &Library) -> Token
     let fullest = variant(vec![quote!(true); selectors.len()]);
     let named = variant(selector_names.iter().map(ToTokens::to_token_stream).collect());
     let recording = recording(kernel, body, library);
+    let adapters = adapters::methods(kernel, library);
     let bits = (0_u32..).zip(&selector_names).map(|(bit, name)| quote!((#name as u64) << #bit));
 
     let launcher_attributes = attrs.iter().filter(|attribute| !attribute.path().is_ident("expect"));
@@ -84,6 +86,8 @@ pub fn kernel(kernel: &Kernel, body: Option<&Block>, library: &Library) -> Token
             {
                 ::core::result::Result::Ok(#prepared(#library::launcher::prepare(#chosen, #device, #arguments)?, ::core::marker::PhantomData))
             }
+
+            #adapters
         }
 
         #[doc = #prepared_doc]
@@ -141,11 +145,11 @@ fn is_lint(attribute: &Attribute) -> bool {
     ["allow", "expect", "warn", "deny", "forbid"].iter().any(|level| attribute.path().is_ident(level))
 }
 
-fn text(name: &Ident) -> String {
+pub fn text(name: &Ident) -> String {
     name.unraw().to_string()
 }
 
-fn optional(parameter: &Parameter, ty: TokenStream) -> TokenStream {
+pub fn optional(parameter: &Parameter, ty: TokenStream) -> TokenStream {
     if parameter.is_optional { quote!(::core::option::Option<#ty>) } else { ty }
 }
 
@@ -173,7 +177,7 @@ fn declaration(parameter: &Parameter, library: &Library) -> TokenStream {
 }
 
 /// The parameter as callers see it.
-fn launcher_input(parameter: &Parameter, library: &Library) -> TokenStream {
+pub fn launcher_input(parameter: &Parameter, library: &Library) -> TokenStream {
     let ty = match parameter.kind {
         Kind::Tensor { role, element, .. } if role == "In" => {
             optional(parameter, quote!(&#library::TensorSlice<#element>))
@@ -191,7 +195,7 @@ fn launcher_input(parameter: &Parameter, library: &Library) -> TokenStream {
 }
 
 /// The `Option<Argument>` that a launch passes on, if the parameter can be one.
-fn argument(parameter: &Parameter, library: &Library) -> Option<TokenStream> {
+pub fn argument(parameter: &Parameter, library: &Library) -> Option<TokenStream> {
     let constructor = match parameter.kind {
         Kind::Tensor { role, .. } if role == "In" => quote!(#library::Argument::input),
         Kind::Tensor { role, .. } if role == "Sparse" => quote!(#library::Argument::sparse),
@@ -208,6 +212,6 @@ fn argument(parameter: &Parameter, library: &Library) -> Option<TokenStream> {
     })
 }
 
-fn selector(Parameter { name, is_optional, .. }: &Parameter) -> TokenStream {
+pub fn selector(Parameter { name, is_optional, .. }: &Parameter) -> TokenStream {
     if *is_optional { quote!(#name.is_some()) } else { name.to_token_stream() }
 }

@@ -1,5 +1,6 @@
 //! `#[tile_kernel]`.
 
+mod adapters;
 mod expand;
 mod parameter;
 mod parse;

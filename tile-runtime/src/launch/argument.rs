@@ -38,6 +38,12 @@ impl<'a> Argument<'a> {
         }
     }
 
+    /// A tensor's layout.
+    #[cfg(feature = "candle")]
+    pub(crate) fn layout(&self) -> Option<&TensorLayout> {
+        layouts(std::slice::from_ref(self)).next()
+    }
+
     fn signature(&self) -> (Role, ElementType) {
         match self.0 {
             Value::Tensor(region, role) => (role, region.element),

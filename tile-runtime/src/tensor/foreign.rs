@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
-use tile_core::element::Element;
+use tile_core::element::{Element, ElementType};
 use tile_core::plan::TensorLayout;
 
 use super::{View, ViewMut, copy};
@@ -69,7 +69,7 @@ impl Device {
             Some(address) => (address, None),
             None => guarded(slice.device_ptr(slice.stream())),
         };
-        let region = self.foreign::<T>(&home, address, Origin::Borrowed, shape.as_ref())?;
+        let region = self.foreign(T::TYPE, &home, address, Origin::Borrowed, shape.as_ref())?;
         Ok(View::new(region, Lease::new(guard, home)))
     }
 
@@ -86,7 +86,7 @@ impl Device {
             Some(address) => (address, None),
             None => guarded(slice.device_ptr_mut(stream)),
         };
-        let region = self.foreign::<T>(&home, address, Origin::Borrowed, shape.as_ref())?;
+        let region = self.foreign(T::TYPE, &home, address, Origin::Borrowed, shape.as_ref())?;
         Ok(ViewMut::new(region, Lease::new(guard, home)))
     }
 
@@ -102,7 +102,7 @@ impl Device {
         shape: impl AsRef<[usize]>,
         strides: impl AsRef<[usize]>,
     ) -> Result<View<'a, T>> {
-        Ok(View::new(self.raw::<T>(address, shape.as_ref(), strides.as_ref())?, ()))
+        Ok(View::new(self.raw(T::TYPE, address, shape.as_ref(), strides.as_ref())?, ()))
     }
 
     /// Like [`view_raw`](Self::view_raw), for kernels to write. Axes that overlap are refused.
@@ -115,19 +115,26 @@ impl Device {
         shape: impl AsRef<[usize]>,
         strides: impl AsRef<[usize]>,
     ) -> Result<ViewMut<'a, T>> {
-        Ok(ViewMut::new(self.raw::<T>(address, shape.as_ref(), strides.as_ref())?.without_overlap()?, ()))
+        Ok(ViewMut::new(self.raw(T::TYPE, address, shape.as_ref(), strides.as_ref())?.without_overlap()?, ()))
     }
 
-    fn raw<T: Element>(&self, address: u64, shape: &[usize], strides: &[usize]) -> Result<Region> {
+    pub(crate) fn raw(&self, element: ElementType, address: u64, shape: &[usize], strides: &[usize]) -> Result<Region> {
         let elements = TensorLayout::span(shape, strides).ok_or_else(|| Error::TooLarge { shape: shape.to_vec() })?;
-        self.foreign::<T>(&self.queue, address, Origin::Raw, &[elements])?.with_strides(shape, strides)
+        self.foreign(element, &self.queue, address, Origin::Raw, &[elements])?.with_strides(shape, strides)
     }
 
-    fn foreign<T: Element>(&self, home: &Arc<Queue>, address: u64, origin: Origin, shape: &[usize]) -> Result<Region> {
-        if !address.is_multiple_of(size_of::<T>() as u64) {
-            return Err(Error::unsupported(format!("address {address:#x}"), format!("it is no place for {}", T::TYPE)));
+    fn foreign(
+        &self,
+        element: ElementType,
+        home: &Arc<Queue>,
+        address: u64,
+        origin: Origin,
+        shape: &[usize],
+    ) -> Result<Region> {
+        if !address.is_multiple_of(element.bytes() as u64) {
+            return Err(Error::unsupported(format!("address {address:#x}"), format!("it is no place for {element}")));
         }
-        Region::dense(self, T::TYPE, shape, |_| Ok(Storage::foreign(home, address, origin)))
+        Region::dense(self, element, shape, |_| Ok(Storage::foreign(home, address, origin)))
     }
 
     /// The queue in whose order cudarc frees a slice of `stream`, once the slice is seen to suit `shape`.
