@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::ptr;
 
 use tile_core::element::{Element, ElementType};
-use tile_core::program::{Access, Buffer, Coordinate, Grain, Source, Span, Term, Workspace};
+use tile_core::program::{Access, Buffer, Coordinate, Grain, Source, Term, Workspace};
 use tile_core::with_element;
 
 use super::blocking::Block;
 use super::copy::{copy, copy_out};
 use super::matrix::Matrix;
 use super::script::Script;
-use super::vector::with_word;
+use super::vector::{room, values, with_word};
 
 /// The offset of an element that is not there. Sums of offsets saturate, so it stays absent.
 const ABSENT: usize = usize::MAX;
@@ -57,14 +57,23 @@ pub struct Strip<'a> {
     pub points: Block,
     /// Where each instruction's result is.
     pub results: Vec<*const u8>,
-    column_offsets: Vec<usize>,
+    segments: Vec<Segment>,
+}
+
+/// Columns of a strip whose elements are evenly spaced, or are all one.
+#[derive(Clone, Copy)]
+struct Segment {
+    first: usize,
+    count: usize,
+    /// The part of the first's offset that is the same in every row.
+    offset: usize,
 }
 
 impl<'a> Strip<'a> {
     pub fn new(memory: &'a Memory<'a>, script: &'a Script) -> Self {
         let points = Block { entry: 0, rows: 0..0, columns: 0..0, overlap: [0, 0], part: [0, 0], group: None };
         let results = vec![ptr::null(); script.instructions.len()];
-        Self { memory, script, batch: Vec::new(), points, results, column_offsets: Vec::new() }
+        Self { memory, script, batch: Vec::new(), points, results, segments: Vec::new() }
     }
 
     pub fn size(&self) -> [usize; 2] {
@@ -158,8 +167,13 @@ impl<'a> Strip<'a> {
                 Some(matrix) => copy(matrix, Matrix::dense(register, size[1]), size, bytes),
                 None => {
                     register.write_bytes(0, size[0] * size[1] * bytes);
-                    with_word!(bytes, T => self.walk(access, size, Span::FULL, |place, element: *mut T| {
-                        *register.cast::<T>().add(place) = *element;
+                    with_word!(bytes, T => self.walk(access, size, false, |place, first: *mut T, count, stride| {
+                        let results = room::<T>(register.add(place * bytes), count);
+                        match stride {
+                            0 => results.fill(*first),
+                            1 => results.copy_from_slice(values(first.cast(), count)),
+                            _ => (0..count).for_each(|at| results[at] = *first.add(at * stride)),
+                        }
                     }));
                 }
             }
@@ -181,56 +195,64 @@ impl<'a> Strip<'a> {
                 Some(matrix) if streams => copy_out(values, matrix, size, bytes),
                 Some(matrix) => copy(Matrix::dense(values, size[1]), matrix, size, bytes),
                 None => with_word!(bytes, T => {
-                    self.walk(access, size, access.span(&self.script.spans), |place, element: *mut T| {
-                        *element = *values.cast::<T>().add(place);
+                    self.walk(access, size, true, |place, first: *mut T, count, stride| {
+                        (0..count).for_each(|at| *first.add(at * stride) = *values.cast::<T>().add(place + at));
                     })
                 }),
             }
         }
     }
 
-    /// Visits the first point of each run of `span` whose element is there, with its place in a register.
+    /// Visits each segment of each row whose elements are there, with its place in a register, its first element, and
+    /// their count and stride. With `leaders`, it takes only the first point of each run that shares an address.
     ///
     /// # Safety
     /// The access's values are computed.
+    #[inline(always)]
     unsafe fn walk<T>(
         &mut self,
         access: &Access,
         [rows, columns]: [usize; 2],
-        span: Span,
-        visit: impl Fn(usize, *mut T),
+        leaders: bool,
+        visit: impl Fn(usize, *mut T, usize, usize),
     ) {
-        let spans = &self.script.spans;
-        let terms = |changes: fn(bool, bool) -> bool| {
-            access.terms.iter().filter(move |term| {
-                let span = term.coordinate.span(spans);
-                changes(span.rows != Grain::Whole, span.columns != Grain::Whole)
-            })
-        };
-        let leads = |grain, position: usize| !matches!(grain, Grain::Run(run @ 2..) if !position.is_multiple_of(run));
-        let pointwise: Vec<&Term> = terms(|rows, columns| rows && columns).collect();
-        let start = self.memory.start(access.buffer).cast::<T>();
-        let mut column_offsets = std::mem::take(&mut self.column_offsets);
-        column_offsets.clear();
+        let (mut per_row, mut per_column, mut pointwise) = (Vec::new(), Vec::new(), Vec::new());
+        for term in &access.terms {
+            match term.coordinate.span(&self.script.spans) {
+                span if span.columns == Grain::Whole => per_row.push(term),
+                span if span.rows == Grain::Whole => per_column.push(term),
+                _ => pointwise.push(term),
+            }
+        }
+        let span = access.span(&self.script.spans);
+        let [row_run, run] = [span.rows, span.columns].map(|grain| if let Grain::Run(run) = grain { run } else { 1 });
+        let is_linear = pointwise.is_empty() && per_column.iter().all(|term| term.coordinate == Source::Column.into());
+        let stride = if is_linear { per_column.iter().map(|term| term.stride).sum() } else { 0 };
+        let (start, mut segments) = (self.memory.start(access.buffer).cast::<T>(), std::mem::take(&mut self.segments));
+        segments.clear();
         // SAFETY: the caller's; every point is in the strip.
         unsafe {
-            column_offsets.extend((0..columns).map(|column| {
-                match leads(span.columns, self.points.columns.start + column) {
-                    true => self.offset(terms(|rows, columns| !rows && columns), 0, column),
-                    false => ABSENT,
+            let mut first = 0;
+            while first < columns {
+                let phase = (self.points.columns.start + first) % run;
+                let length = if is_linear { columns } else { (run - phase).min(columns - first) };
+                if !leaders || phase == 0 {
+                    let count = if leaders && !is_linear { 1 } else { length };
+                    segments.push(Segment { first, count, offset: self.offset(per_column.iter().copied(), 0, first) });
                 }
-            }));
-            for row in (0..rows).filter(|row| leads(span.rows, self.points.rows.start + row)) {
-                let row_offset = self.offset(terms(|_, columns| !columns), row, 0);
-                for (column, column_offset) in column_offsets.iter().enumerate() {
-                    let own = self.offset(pointwise.iter().copied(), row, column);
-                    let offset = row_offset.saturating_add(*column_offset).saturating_add(own);
+                first += length;
+            }
+            for row in (0..rows).filter(|row| !leaders || (self.points.rows.start + row).is_multiple_of(row_run)) {
+                let row_offset = self.offset(per_row.iter().copied(), row, 0);
+                for &Segment { first, count, offset } in &segments {
+                    let own = if pointwise.is_empty() { 0 } else { self.offset(pointwise.iter().copied(), row, first) };
+                    let offset = row_offset.saturating_add(offset).saturating_add(own);
                     if offset != ABSENT {
-                        visit(row * columns + column, start.wrapping_add(offset));
+                        visit(row * columns + first, start.wrapping_add(offset), count, stride);
                     }
                 }
             }
         }
-        self.column_offsets = column_offsets;
+        self.segments = segments;
     }
 }
