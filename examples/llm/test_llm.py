@@ -79,7 +79,9 @@ def small(folder, family="llama", shard="1GB", **settings):
     torch.manual_seed(0)
     sizes = {"hidden_size": 128, "intermediate_size": 192, "num_attention_heads": 4, "num_key_value_heads": 2}
     tokens = {"vocab_size": 49152, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, num_hidden_layers=2, **sizes | tokens | settings))
+    model = AutoModelForCausalLM.from_config(
+        AutoConfig.for_model(family, num_hidden_layers=2, **sizes | tokens | settings)
+    )
     for parameter in model.parameters():
         parameter.data = (torch.randn_like(parameter) / 8 + (parameter.data == 1)).bfloat16().float()
     model.save_pretrained(folder, max_shard_size=shard)

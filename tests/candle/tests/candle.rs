@@ -205,3 +205,9 @@ fn a_tensor_that_is_larger_than_its_storage_is_refused() {
     let x = Tensor::from_storage(storage, (2, 3), BackpropOp::none(), false);
     assert!(matches!(softmax::candle::<f32>(&x), Err(Error::WrongLength { expected: 6, found: 5, .. })));
 }
+
+/// The adapter has stand-ins for these methods, which it would take in silence if candle renamed its own.
+#[cfg(feature = "cuda")]
+const _: fn(&mut candle_core::CudaStorage) = |storage| {
+    _ = (storage.device.cuda_stream(), storage.as_cuda_slice::<f32>().is_ok(), storage.as_cuda_slice_mut::<f32>());
+};

@@ -1,8 +1,7 @@
 """Kernels that are written in Rust, as functions on any DLPack tensors and as PyTorch's operators."""
 
-from typing import Any
-
 import torch
+from torch.autograd.function import FunctionCtx
 
 from . import _kernels
 from ._kernels import blend, embedding, linear, softmax, synchronize
@@ -15,7 +14,7 @@ _operators = torch.ops.tile_example
 
 class _CausalAttention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    def forward(ctx: FunctionCtx, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
         y = q.new_empty(*q.shape[:-1], v.shape[-1])
         logsumexp = q.new_empty(*q.shape[:-1], 1, dtype=torch.float32)
         _operators.causal_forward(q, k, v, y, logsumexp)
@@ -24,7 +23,7 @@ class _CausalAttention(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, dy: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def backward(ctx: FunctionCtx, dy: torch.Tensor) -> tuple[torch.Tensor, ...]:
         gradients = tuple(torch.empty_like(tensor) for tensor in ctx.saved_tensors[:3])
         _operators.causal_backward(*ctx.saved_tensors, dy, *gradients)
         return gradients
