@@ -20,7 +20,7 @@ fn values_make_the_round_trip(device: &Device) -> Result<()> {
 fn empty_tensors_are_ordinary(device: &Device) -> Result<()> {
     let mut tensor = device.zeros::<f32>([0, 30])?;
     tensor.copy_from(&[])?;
-    assert_eq!(tensor.view().transpose(0, 1)?.narrow(0, 5, 20)?.to_vec()?, []);
+    assert_eq!(tensor.view().transpose(0, 1)?.narrow(0, 5, 20)?.to_vec()?, [0.0_f32; 0]);
     Ok(())
 }
 

@@ -97,8 +97,8 @@ impl<T: Float<Compute = f32>> Buffers<T> {
             (first(&mut self.stream, [rows, width])?, first(&mut self.normed, [rows, width])?);
         let mut update = first(&mut self.update, [rows, width])?;
 
-        embed(device, &model.embedding, &*first(&mut inputs.tokens, [rows])?, &mut stream)?;
-        rotation(device, &*first(&mut inputs.positions, [rows])?, &model.frequencies, &mut cos, &mut sin)?;
+        embed(device, &model.embedding, &first(&mut inputs.tokens, [rows])?, &mut stream)?;
+        rotation(device, &first(&mut inputs.positions, [rows])?, &model.frequencies, &mut cos, &mut sin)?;
         for (number, (layer, [keys, values])) in model.layers.iter().zip(&mut self.cache).enumerate() {
             add_and_norm(
                 device,
