@@ -73,7 +73,10 @@ impl Checkpoint {
 
     /// `parts`, side by side along `axis`.
     pub fn join<T: Element>(&self, axis: usize, parts: impl Iterator<Item = Result<Tensor<T>>>) -> Result<Tensor<T>> {
-        let parts = parts.collect::<Result<Vec<_>>>()?;
+        let mut parts = parts.collect::<Result<Vec<_>>>()?;
+        if parts.len() == 1 {
+            return Ok(parts.remove(0));
+        }
         let mut shape = parts[0].shape().to_vec();
         shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
         let (mut joined, mut start) = (self.device.zeros(shape)?, 0);

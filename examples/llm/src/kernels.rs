@@ -39,14 +39,14 @@ pub fn embed<T: Float, V: Dim, M: Dim, N: Dim>(table: In<T, (V, N)>, tokens: In<
     y.store(table.gather(tokens).cast());
 }
 
+/// The ready-made `gemm` would round these to `T`.
 #[tile_kernel]
-pub fn linear<T: Float<Compute = f32>, Y: Float, M: Dim, N: Dim, K: Dim>(
+pub fn logits<T: Float<Compute = f32>, M: Dim, V: Dim, K: Dim>(
     x: In<T, (M, K)>,
-    w: In<T, (N, K)>,
-    bias: Option<In<T, (N,)>>,
-    y: Out<Y, (M, N)>,
+    w: In<T, (V, K)>,
+    y: Out<f32, (M, V)>,
 ) {
-    mma(x, w.t()).then(epilogue_chain![bias.map(Add), Store(y)]);
+    y.store(mma(x, w.t()));
 }
 
 #[tile_kernel]

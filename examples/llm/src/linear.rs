@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use tile_runtime::kernels::{linear_awq, linear_gptq, linear_int4, linear_mxfp4, linear_nf4, nf4_absmax, swiglu};
+use tile_runtime::kernels::{
+    linear, linear_awq, linear_gptq, linear_int4, linear_mxfp4, linear_nf4, nf4_absmax, swiglu,
+};
 use tile_runtime::prelude::*;
 
 use crate::checkpoint::Checkpoint;
-use crate::kernels::{add_bias, gate, linear, quantise, with_const};
+use crate::kernels::{add_bias, gate, quantise, with_const};
 
 /// The inputs that share a scale, in weights that are quantised as they load.
 const LOADED_GROUP: usize = 128;

@@ -5,7 +5,7 @@ use tile_runtime::ViewMut;
 use tile_runtime::kernels::paged_attention;
 use tile_runtime::prelude::*;
 
-use crate::kernels::{add_and_norm, embed, linear, place_heads, rotation, with_const};
+use crate::kernels::{add_and_norm, embed, logits, place_heads, rotation, with_const};
 use crate::model::Model;
 
 /// The tokens in a page of the cache.
@@ -132,7 +132,7 @@ impl<T: Float<Compute = f32>> Buffers<T> {
         }
         add_and_norm(device, Some(&update), &mut stream, &model.norm, epsilon, &mut normed)?;
         let last = normed.reshape([sequences, tokens, width])?.narrow(1, tokens - 1, 1)?.reshape([sequences, width])?;
-        let mut logits = first(&mut self.logits, [sequences, config.vocab_size])?;
-        Ok(linear(device, &last, model.head.as_ref().unwrap_or(&model.embedding), None, &mut logits)?)
+        let mut y = first(&mut self.logits, [sequences, config.vocab_size])?;
+        Ok(logits(device, &last, model.head.as_ref().unwrap_or(&model.embedding), &mut y)?)
     }
 }

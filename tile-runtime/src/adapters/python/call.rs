@@ -1,6 +1,6 @@
 //! From Python's arguments to a launch.
 
-use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use tile_core::element::{ElementType, Number};
 
@@ -70,7 +70,7 @@ fn import(
         let blame = |error| blame(py, signature, position, error);
         let tensor = match tensors[position].take() {
             Some(tensor) => tensor,
-            None => Imported::new(object, first.map(|(_, place)| place)).map_err(blame)?,
+            None => Imported::exported(object, first.map(|(_, place)| place)).map_err(blame)?,
         };
         let (other, place) = *first.get_or_insert((position, tensor.place));
         if tensor.place != place {
@@ -110,5 +110,5 @@ fn number(value: &Bound<'_, PyAny>, element: ElementType) -> PyResult<Number> {
     }
     let whole = value.extract()?;
     let number = Some(Number::from_i64(element, whole)).filter(|number| number.to_i64() == whole);
-    number.ok_or_else(|| PyOverflowError::new_err(format!("{whole} does not fit in {element}")))
+    number.ok_or_else(|| PyValueError::new_err(format!("{whole} does not fit in {element}")))
 }

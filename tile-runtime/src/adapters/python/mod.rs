@@ -21,6 +21,7 @@ use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyValueError
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use signature::Signature;
+use tensor::Imported;
 
 use crate::{Error, Kernel, Result};
 
@@ -120,7 +121,7 @@ impl Shared {
 
     /// Waits for the current stream of the tensor's card, and raises any bad index that this thread's calls met there.
     fn synchronize(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
-        let place = tensor::Imported::new(tensor, None)?.place;
+        let place = Imported::exchanged(tensor)?.map_or_else(|| Imported::exported(tensor, None), Ok)?.place;
         Ok(tensor.py().detach(|| place.with_device(|device| device.synchronize()))?)
     }
 

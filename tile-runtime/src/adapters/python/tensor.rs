@@ -37,11 +37,6 @@ pub struct Imported {
 }
 
 impl Imported {
-    /// Imports `object`. If its library cannot tell its current stream, it is made ready on that of `place`.
-    pub fn new(object: &Bound<'_, PyAny>, place: Option<Place>) -> PyResult<Self> {
-        Self::exchanged(object)?.map_or_else(|| Self::exported(object, place), Ok)
-    }
-
     /// Imports `object` through DLPack's C exchange API, if its library has that.
     pub fn exchanged(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
         let Some(api) = ExchangeApi::from_object(object.as_borrowed())? else { return Ok(None) };
@@ -52,7 +47,8 @@ impl Imported {
         imported?.map(Some)
     }
 
-    fn exported(object: &Bound<'_, PyAny>, place: Option<Place>) -> PyResult<Self> {
+    /// Imports `object` from a library that cannot tell its current stream, and makes it ready on that of `place`.
+    pub fn exported(object: &Bound<'_, PyAny>, place: Option<Place>) -> PyResult<Self> {
         if !object.hasattr(pyo3::intern!(object.py(), "__dlpack__"))? {
             return Err(PyTypeError::new_err(format!("{} is no DLPack tensor", object.get_type().name()?)));
         }
